@@ -1,0 +1,29 @@
+"""From students' response logs to a calibrated item bank and a trained adaptive test.
+
+The exports are lazy, so importing one numerical module never loads Dagster or DuckDB.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from uats_pipeline.errors import UatsError as UatsError
+    from uats_pipeline.evaluation.simulation import simulate as simulate
+    from uats_pipeline.ingest.reader import read_responses as read_responses
+    from uats_pipeline.ingest.simulator import simulate_log as simulate_log
+    from uats_pipeline.models.calibration import calibrate as calibrate
+
+_HOMES = {
+    "UatsError": "errors",
+    "calibrate": "models.calibration",
+    "read_responses": "ingest.reader",
+    "simulate": "evaluation.simulation",
+    "simulate_log": "ingest.simulator",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

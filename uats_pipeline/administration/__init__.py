@@ -1,0 +1,1 @@
+"""The one test loop, and the interfaces that it calls."""

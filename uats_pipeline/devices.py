@@ -1,0 +1,20 @@
+"""Where tensors live, and how much work to hand that device at once."""
+
+import torch
+
+from uats_pipeline.errors import UatsError
+
+
+def resolve_device(device: str | torch.device = "auto") -> torch.device:
+    """The device that a setting names. ``auto`` is CUDA when present, and otherwise the CPU."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    resolved = torch.device(device)
+    if resolved.type == "cuda" and not torch.cuda.is_available():
+        raise UatsError("The device is set to cuda, but torch finds no CUDA device. Use device: auto or cpu.")
+    return resolved
+
+
+def cells_per_batch(device: torch.device) -> int:
+    """Students x candidate items in one batch: enough to fill a GPU, or few enough to stay in CPU cache."""
+    return 2**25 if device.type == "cuda" else 2**18

@@ -1,0 +1,1 @@
+"""Folds, replay on logged answers, simulation, metrics and their intervals."""

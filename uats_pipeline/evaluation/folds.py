@@ -1,0 +1,51 @@
+"""Who trains, validates and is tested, and which responses are held back. Both follow from hashed ids."""
+
+import numpy as np
+import pandas as pd
+
+from uats_pipeline.hashing import mix, salt, text_keys, uniform
+from uats_pipeline.models.matrix import ResponseMatrix
+
+ROLES = ("train", "validation", "test")
+QUERY_SHARE = 0.2
+DEFAULT_TEST_LENGTH = 20
+_LEAST_PARTS = 5
+
+
+def assign_folds(responses: ResponseMatrix, folds: int, seed: int) -> pd.DataFrame:
+    """One row per fold and student: `fold`, `student_id`, `role`.
+
+    Students fall into five parts, or `folds` parts if that is more. Fold k tests part k and validates on the
+    next. Fewer than five folds are therefore the first of the five, with the same 60/20/20 split.
+    """
+    parts = max(folds, _LEAST_PARTS)
+    part = (uniform(mix(responses.student_keys, salt("folds", seed))).double() * parts).long().numpy()
+    tables = [
+        pd.DataFrame({"fold": fold, "student_id": responses.student_ids}).assign(
+            role=np.select([part == fold, part == (fold + 1) % parts], ["test", "validation"], "train")
+        )
+        for fold in range(folds)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def students_in_role(responses: ResponseMatrix, folds: pd.DataFrame, fold: int, role: str) -> ResponseMatrix:
+    return responses.of_students(folds.loc[(folds["fold"] == fold) & (folds["role"] == role), "student_id"])
+
+
+def query_flags(responses: ResponseMatrix, seed: int, purpose: str = "evaluation") -> np.ndarray:
+    """True for each response that is held back to be predicted. The others are the student's support."""
+    student_keys = mix(responses.student_keys, salt(f"query for {purpose}", seed))
+    item_keys = text_keys(responses.item_table["item_id"].tolist())
+    return (uniform(mix(student_keys[responses.student], item_keys[responses.item])) < QUERY_SHARE).numpy()
+
+
+def default_test_length(responses: ResponseMatrix, is_query: np.ndarray) -> int:
+    """20, or half the median support if that is less, so that a selector has something to choose from."""
+    return int(np.clip(np.median(responses.count_per_student(~is_query)) // 2, 1, DEFAULT_TEST_LENGTH))
+
+
+def can_be_evaluated(responses: ResponseMatrix, is_query: np.ndarray, test_length: int) -> np.ndarray:
+    """For each student: do they have support for a whole test, and a response left to predict?"""
+    queries = responses.count_per_student(is_query)
+    return (responses.counts - queries >= test_length) & (queries > 0)

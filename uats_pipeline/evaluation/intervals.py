@@ -1,0 +1,67 @@
+"""A bootstrap over students. Every method sees the same resamples, so differences are paired."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from uats_pipeline.evaluation.metrics import hits, log_losses, placements
+from uats_pipeline.evaluation.replay import chances_by_length
+
+RESAMPLES = 1000
+_CELLS_PER_CHUNK = 2**24
+
+
+def resampled_metrics(
+    predictions: pd.DataFrame, seed: int, resamples: int = RESAMPLES
+) -> dict[str, np.ndarray]:
+    """Each metric as (1 + resamples, lengths). Row 0 is the sample itself.
+
+    Every metric is a ratio of sums over students, so a resample is one row of a matrix product. For AUC that
+    is its first-order form (the placements stay those of the whole sample), which needs no sort per resample.
+    """
+    correct = predictions["correct"].to_numpy(bool)
+    student, student_ids = pd.factorize(predictions["student_id"], sort=True)
+    students = len(student_ids)
+
+    def by_student(values: np.ndarray) -> np.ndarray:
+        return np.bincount(student, values, minlength=students)
+
+    right, wrong = by_student(correct), by_student(~correct)
+    columns = [right, wrong, np.ones(students)]
+    for chance in chances_by_length(predictions):
+        loss, placed = by_student(log_losses(chance, correct)), placements(chance, correct)
+        columns += [
+            by_student(hits(chance, correct)),
+            by_student(placed * correct),
+            by_student(placed * ~correct),
+        ]
+        columns += [loss, loss / (right + wrong)]
+
+    totals = _resampled_totals(np.stack(columns, axis=1), resamples, seed)
+    right, wrong, everyone = totals[:, :3].T[..., None]
+    hit, right_placed, wrong_placed, loss, student_loss = (totals[:, 3 + offset :: 5] for offset in range(5))
+    with np.errstate(invalid="ignore"):
+        of_right, of_wrong = right_placed / right, wrong_placed / wrong
+    return {
+        "accuracy": hit / (right + wrong),
+        "auc": (of_right + of_wrong - of_right[0]).clip(0, 1),
+        "log_loss": loss / (right + wrong),
+        "student_log_loss": student_loss / everyone,
+    }
+
+
+def interval(resampled: np.ndarray) -> np.ndarray:
+    """The estimate and its 95% percentile interval, along the first axis."""
+    return np.stack([resampled[0], *np.quantile(resampled[1:], [0.025, 0.975], axis=0, method="nearest")])
+
+
+def _resampled_totals(by_student: np.ndarray, resamples: int, seed: int) -> np.ndarray:
+    students = len(by_student)
+    rng = np.random.default_rng(seed)
+    totals = [by_student.sum(0, keepdims=True)]
+    chunk = max(_CELLS_PER_CHUNK // students, 1)
+    for start in range(0, resamples, chunk):
+        draws = rng.integers(students, size=(min(chunk, resamples - start), students))
+        times_drawn = np.stack([np.bincount(draw, minlength=students) for draw in draws])
+        totals.append((torch.from_numpy(times_drawn).double() @ torch.from_numpy(by_student)).numpy())
+    return np.concatenate(totals)

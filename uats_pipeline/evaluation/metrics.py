@@ -1,0 +1,52 @@
+"""Accuracy, AUC and log loss over query responses, at every test length."""
+
+import numpy as np
+import pandas as pd
+
+from uats_pipeline.evaluation.replay import chances_by_length
+
+METRICS = ("accuracy", "auc", "log_loss", "student_log_loss")
+_SUREST = 1e-7
+
+
+def log_losses(chance: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    return -np.log(np.where(correct, chance, 1 - chance.astype(float)).clip(min=_SUREST))
+
+
+def hits(chance: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    return (chance >= 0.5) == correct
+
+
+def placements(chance: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """For each response, the share of opposite outcomes that it is ranked rightly against. Ties count half.
+
+    The mean over the right answers, or over the wrong ones, is the AUC. Without both kinds it is undefined.
+    """
+    if correct.all() or not correct.any():
+        return np.full(len(chance), np.nan)
+    _, level = np.unique(chance, return_inverse=True)
+    wrong, right = np.bincount(2 * level + correct, minlength=2 * level.max() + 2).reshape(-1, 2).T
+    wrong_below = (np.cumsum(wrong) - wrong / 2) / wrong.sum()
+    right_above = 1 - (np.cumsum(right) - right / 2) / right.sum()
+    return np.where(correct, wrong_below[level], right_above[level])
+
+
+def metrics_by_length(predictions: pd.DataFrame) -> pd.DataFrame:
+    """One row per number of `questions`. `student_log_loss` weighs students equally; the rest are pooled."""
+    correct = predictions["correct"].to_numpy(bool)
+    student, _ = pd.factorize(predictions["student_id"])
+    sizes = np.bincount(student)
+    rows = []
+    for chance in chances_by_length(predictions):
+        loss = log_losses(chance, correct)
+        per_student = np.bincount(student, loss) / sizes
+        rows.append(
+            (
+                hits(chance, correct).mean(),
+                placements(chance, correct).mean(),
+                loss.mean(),
+                per_student.mean(),
+            )
+        )
+    table = pd.DataFrame(rows, columns=METRICS).rename_axis("questions").reset_index()
+    return table.assign(students=len(sizes), responses=len(correct))

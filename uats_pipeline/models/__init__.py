@@ -1,0 +1,1 @@
+"""Response models: calibration, posterior update and prediction."""

@@ -1,0 +1,41 @@
+"""A calibrated item bank."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from uats_pipeline.devices import resolve_device
+from uats_pipeline.models.interface import Convergence, ResponseModel
+from uats_pipeline.models.registry import MODELS
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Items with their parameters. It holds nothing about any one student.
+
+    Attributes:
+        model: The response model's registered name.
+        parameters: One row per item: `item_id`, the model's parameters and their standard errors,
+            `responses`, `proportion_correct`, `flag` and `skills`.
+        weights: The tensors behind `response_model`.
+        item_prior: The estimated distribution of item parameters; empty under ``prior=None``.
+    """
+
+    model: str
+    parameters: pd.DataFrame
+    weights: dict[str, Tensor]
+    item_prior: dict[str, float]
+    convergence: Convergence
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    def response_model(
+        self, device: str | torch.device = "cpu", dtype: torch.dtype = torch.float32
+    ) -> ResponseModel:
+        target = resolve_device(device)
+        return MODELS[self.model].build(
+            {name: value.to(target, dtype) for name, value in self.weights.items()}
+        )

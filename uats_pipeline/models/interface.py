@@ -1,0 +1,103 @@
+"""What the test loop, the selectors and the trainer may ask of a response model.
+
+Shapes: S students, K items per student, D ability dimensions. Wherever a method takes `items`, they are
+indices into the bank, shaped (S, K), or (1, K) when all students share them.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from uats_pipeline.models.matrix import ResponseMatrix
+
+
+class Belief(Protocol):
+    """What is known of each student's ability."""
+
+    @property
+    def mean(self) -> Tensor:
+        """(S, D)."""
+
+    @property
+    def covariance(self) -> Tensor:
+        """(S, D, D)."""
+
+    @property
+    def ability(self) -> Tensor:
+        """The one overall ability to report, (S,)."""
+
+    @property
+    def standard_error(self) -> Tensor:
+        """Of the overall ability, (S,)."""
+
+
+ModelBelief = TypeVar("ModelBelief", bound=Belief)
+
+
+class ResponseModel(Protocol[ModelBelief]):
+    """Calibrated items on one device. The population of abilities is standard normal."""
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def prior(self, students: int) -> ModelBelief:
+        """The belief before any answer."""
+
+    def update(self, belief: ModelBelief, items: Tensor, correct: Tensor, weights: Tensor) -> ModelBelief:
+        """The belief after the answers `correct`, all (S, K). Differentiable in `weights`; 0 ignores one."""
+
+    def predict(self, belief: ModelBelief, items: Tensor) -> Tensor:
+        """The chance of a right answer, averaged over the belief, (S, K)."""
+
+    def linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        """The logit of a right answer at `ability` (S, D), and its gradient: (S, K) and (S or 1, K, D)."""
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How a calibration went. The lists hold one entry per iteration."""
+
+    converged: bool
+    tolerance: float
+    log_likelihoods: list[float]
+    largest_changes: list[float]
+
+    @property
+    def iterations(self) -> int:
+        return len(self.largest_changes)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A calibration's result.
+
+    Attributes:
+        weights: CPU tensors from which `ModelFamily.build` makes the response model.
+        parameters: One row per item, for people to read.
+        item_prior: The estimated distribution of item parameters, by name.
+    """
+
+    weights: dict[str, Tensor]
+    parameters: pd.DataFrame
+    item_prior: dict[str, float]
+    convergence: Convergence
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    estimate_prior: bool
+    tolerance: float
+    max_iterations: int
+    device: torch.device
+
+
+class ModelFamily(Protocol):
+    """An entry of the model registry."""
+
+    def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit: ...
+
+    def build(self, weights: dict[str, Tensor]) -> ResponseModel:
+        """The response model, on the device and in the precision of `weights`."""

@@ -1,0 +1,86 @@
+"""The log as a sparse students x items matrix, which is how the numerical code reads it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from torch import Tensor
+
+from uats_pipeline.errors import UatsError
+from uats_pipeline.hashing import text_keys
+from uats_pipeline.ingest.log import ResponseLog
+
+
+@dataclass(frozen=True)
+class ResponseMatrix:
+    """Responses in compressed rows, sorted by student and item.
+
+    Attributes:
+        student_ids: Sorted.
+        item_table: The log's items. Their row numbers are the item indices.
+        offsets: Student `s` owns the responses ``offsets[s]:offsets[s + 1]``.
+        item: The item index of each response.
+        correct: 0 or 1 for each response.
+    """
+
+    student_ids: pd.Index
+    item_table: pd.DataFrame
+    offsets: np.ndarray
+    item: np.ndarray
+    correct: np.ndarray
+
+    @classmethod
+    def from_log(cls, log: ResponseLog) -> "ResponseMatrix":
+        student, student_ids = pd.factorize(log.responses["student_id"], sort=True)
+        item = pc.index_in(pa.array(log.responses["item_id"]), pa.array(log.items["item_id"]))
+        if item.null_count:
+            raise UatsError("The log has responses to items that are missing from its item table.")
+        # Stored as 1 and 2, because a sparse matrix may drop zeros.
+        outcome = log.responses["correct"].to_numpy(np.int8) + 1
+        rows = sparse.csr_array((outcome, (student, item.to_numpy())), (len(student_ids), len(log.items)))
+        if rows.nnz != len(outcome):
+            raise UatsError("The log repeats a student and item. Read it with read_responses first.")
+        return cls(student_ids, log.items.reset_index(drop=True), rows.indptr, rows.indices, rows.data - 1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.student_ids), len(self.item_table)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Responses per student."""
+        return np.diff(self.offsets)
+
+    @cached_property
+    def student(self) -> np.ndarray:
+        """The student index of each response."""
+        return np.repeat(np.arange(len(self.student_ids)), self.counts)
+
+    @cached_property
+    def student_keys(self) -> Tensor:
+        return text_keys(self.student_ids.tolist())
+
+    @cached_property
+    def item_outcomes(self) -> np.ndarray:
+        """Wrong and right answers to each item, (items, 2)."""
+        return np.bincount(2 * self.item + self.correct, minlength=2 * self.shape[1]).reshape(-1, 2)
+
+    def of_students(self, student_ids: pd.Series | pd.Index) -> "ResponseMatrix":
+        """The rows of these students. Every item keeps its index."""
+        chosen = self.student_ids.isin(student_ids)
+        kept = np.repeat(chosen, self.counts)
+        return replace(
+            self,
+            student_ids=self.student_ids[chosen],
+            offsets=np.concatenate([[0], np.cumsum(self.counts[chosen])]),
+            item=self.item[kept],
+            correct=self.correct[kept],
+        )
+
+    def count_per_student(self, flags: np.ndarray) -> np.ndarray:
+        """How many of each student's responses are flagged."""
+        return np.diff(np.concatenate([[0], np.cumsum(flags)])[self.offsets])

@@ -1,0 +1,1 @@
+"""Selectors, one to a file, and the quantities that they share."""

@@ -1,0 +1,84 @@
+"""What UATS's network sees of a student and a candidate item. None of it names an item."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding
+
+from uats_pipeline.administration.interfaces import SelectorContext
+from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.selection.information import quadratic_form
+
+FEATURE_COUNT = 14
+_SKILLS_PER_ITEM = 3
+
+
+class CandidateFeatures:
+    def __init__(self, context: SelectorContext) -> None:
+        self._model = context.model
+        table = context.bank.parameters
+        counts = table["responses"].to_numpy()
+        skills, skill_shares = _rarest_skills(table["skills"], counts)
+        described = [
+            np.log1p(counts),
+            table["discrimination_se"].to_numpy(),
+            table["proportion_correct"].to_numpy(),
+            np.sqrt(skill_shares[skills[:, 0]]),
+        ]
+        standardized = np.stack([_standardize(column) for column in described], axis=1)
+        self._item_features = torch.as_tensor(standardized, dtype=torch.float32, device=self._model.device)
+        self._skills = torch.as_tensor(skills, device=self._model.device)
+        self._skill_count = len(skill_shares)
+
+    def __call__(self, sittings: Sittings, items: Tensor) -> Tensor:
+        """(S, K, FEATURE_COUNT) for the candidates `items` (S, K). Each is of order 1."""
+        belief = sittings.belief
+        logit, gradient = self._model.linearize(belief.mean, items)
+        logit = logit.clamp(-8, 8) / 2
+        of_student = [belief.ability, 2 * belief.standard_error - 1, sittings.questions.log1p() - 2]
+        columns = [
+            logit,
+            logit.abs(),
+            gradient.norm(dim=-1) - 1,
+            quadratic_form(gradient, belief.covariance).sqrt() - 0.5,
+            *self._skill_history(sittings, items),
+            *(column[:, None].expand_as(logit) for column in of_student),
+        ]
+        return torch.cat([torch.stack(columns, dim=-1), embedding(items, self._item_features)], dim=-1)
+
+    def _skill_history(self, sittings: Sittings, items: Tensor) -> list[Tensor]:
+        """How often each candidate's skills were asked, and how surprising those answers still are."""
+        asked_logit, _ = self._model.linearize(sittings.belief.mean, sittings.asked_items)
+        was_asked = sittings.was_asked.to(asked_logit.dtype)
+        asked_skills = self._skills[sittings.asked_items].flatten(1)
+        candidate_skills = self._skills[items]
+
+        def total_by_skill(per_answer: Tensor) -> Tensor:
+            totals = per_answer.new_zeros(len(items), self._skill_count)
+            totals.scatter_add_(1, asked_skills, per_answer.repeat_interleave(_SKILLS_PER_ITEM, dim=1))
+            totals[:, 0] = 0
+            return totals.gather(1, candidate_skills.flatten(1)).view_as(candidate_skills)
+
+        times_asked = total_by_skill(was_asked).log1p()
+        surprise = total_by_skill(was_asked * (sittings.answers - asked_logit.sigmoid()))
+        return [times_asked[..., 0], times_asked.mean(-1), surprise[..., 0].abs()]
+
+
+def _rarest_skills(skills: pd.Series, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Codes of each item's most specific skills, and each code's share of responses. 0 is "no skill"."""
+    pairs = skills.reset_index(drop=True).explode().dropna()
+    item, code = pairs.index.to_numpy(), pd.factorize(pairs, sort=True)[0] + 1
+    shares = np.bincount(code, weights=counts[item], minlength=1) / counts.sum()
+    order = np.lexsort((code, shares[code], item))
+    item, code = item[order], code[order]
+    rank = np.arange(len(item)) - np.searchsorted(item, item)
+    kept = rank < _SKILLS_PER_ITEM
+    table = np.zeros((len(skills), _SKILLS_PER_ITEM), dtype=np.int64)
+    table[item[kept], rank[kept]] = code[kept]
+    return table, shares
+
+
+def _standardize(values: np.ndarray) -> np.ndarray:
+    # The floor keeps rounding noise in a constant column from being blown up into a feature.
+    return np.nan_to_num((values - np.nanmean(values)) / max(np.nanstd(values), 0.01)).clip(-4, 4)

@@ -1,0 +1,22 @@
+"""Maximum Fisher information."""
+
+from torch import Tensor
+
+from uats_pipeline.administration.interfaces import SelectorContext
+from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.selection.information import answer_variance, quadratic_form
+
+
+class FisherSelector:
+    """Score ``p (1 - p) a' S a`` at the current estimate, where S is the belief's covariance.
+
+    In one dimension that orders items by their information ``a^2 p (1 - p)``. In several, it orders them by
+    the gain in the determinant of the belief's precision.
+    """
+
+    def __init__(self, context: SelectorContext) -> None:
+        self._model = context.model
+
+    def scores(self, sittings: Sittings) -> Tensor:
+        logit, gradient = self._model.linearize(sittings.belief.mean, sittings.pool.items)
+        return answer_variance(logit).mul_(quadratic_form(gradient, sittings.belief.covariance))

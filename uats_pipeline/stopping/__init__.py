@@ -1,0 +1,1 @@
+"""Stopping rules: who is finished, and why."""

@@ -1,0 +1,56 @@
+"""The bilevel problem at one step of the test (Yu et al., 2024, equations 5 to 8)."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
+
+from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.evaluation.batches import Query
+from uats_pipeline.models.interface import ResponseModel
+from uats_pipeline.training.settings import UatsSettings
+
+
+def query_loss(
+    model: ResponseModel,
+    before: Sittings,
+    candidates: Tensor,
+    answers: Tensor,
+    weights: Tensor,
+    query: Query,
+    settings: UatsSettings,
+) -> Tensor:
+    """The outer loss, summed over query responses, if each candidate's answer counted by its weight.
+
+    `candidates`, `answers` and `weights` are (S, K). The result is differentiable in `weights`.
+    """
+    correct, present = query.correct.to(weights), query.present.to(weights)
+    if settings.inner == "model":
+        chance = model.predict(model.update(before.belief, candidates, answers, weights), query.items)
+        return binary_cross_entropy(chance.clamp(1e-6, 1 - 1e-6), correct, present, reduction="sum")
+    logit, _ = model.linearize(descend(model, before, candidates, answers, weights, settings), query.items)
+    return binary_cross_entropy_with_logits(logit, correct, present, reduction="sum")
+
+
+def descend(
+    model: ResponseModel,
+    before: Sittings,
+    candidates: Tensor,
+    answers: Tensor,
+    weights: Tensor,
+    settings: UatsSettings,
+) -> Tensor:
+    """Ability (S, D) after K gradient steps toward the posterior mode, warm-started at the belief.
+
+    The standard normal prior makes the inner loss strongly convex. The loss grows steeper with each answer,
+    so steps are scaled by the belief's covariance, which lets one step size serve the whole test.
+    """
+    items = torch.cat([before.asked_items, candidates], dim=1)
+    correct = torch.cat([before.answers, answers.to(weights)], dim=1)
+    weights = torch.cat([before.was_asked.to(weights), weights], dim=1)
+    step = settings.inner_step_size * before.belief.covariance
+    ability = before.belief.mean
+    for _ in range(settings.inner_steps):
+        logit, gradient = model.linearize(ability, items)
+        slope_of_loss = ability + ((weights * (logit.sigmoid() - correct))[..., None] * gradient).sum(1)
+        ability = ability - (step * slope_of_loss[:, None]).sum(-1)
+    return ability

@@ -16,6 +16,8 @@ RESPONSE_SCHEMA = pa.schema(
     ]
 )
 AUDIT_COLUMNS = ["kind", "reason", "rows", "example"]
+SET_ASIDE_COLUMNS = ["file", "row", "student_id", "item_id", "value", "reason"]
+SOURCE_COLUMNS = ["file", "read_as", "encoding", "remarks"]
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,30 @@ class ResponseLog:
 
     Attributes:
         responses: One row per student and item, sorted by both, with the columns of `RESPONSE_SCHEMA`.
-        items: One row per item, sorted: `item_id`, `skills` (a list) and any attributes.
-        audit: One row per fate of the source's rows. The kinds `kept` and `set aside` add up to the rows
-            read; a `note` counts rows that also stand under one of those.
+        items: One row per item, sorted: `item_id`, `skills` (a list) and what else the item table gave.
+        audit: Row counts by `kind` and `reason`. Those `read` equal those `kept`, `merged` and `set aside`.
+            A `note` counts kept rows again. A wide sheet counts one row per cell.
+        set_aside: One row per row set aside, with its place in the source and the reason.
+        sources: One row per file or sheet, with the layout and the encoding that it was read in.
     """
 
     responses: pd.DataFrame
     items: pd.DataFrame
     audit: pd.DataFrame
+    set_aside: pd.DataFrame
+    sources: pd.DataFrame
+
+    def statistics(self) -> dict[str, float]:
+        """The size of the log, as datasets are usually described."""
+        responses = len(self.responses)
+        students = self.responses["student_id"].nunique()
+        return {
+            "students": students,
+            "items": len(self.items),
+            "skills": self.items["skills"].explode().nunique(),
+            "responses": responses,
+            "responses_per_student": responses / students,
+            "responses_per_item": responses / len(self.items),
+            "share_correct": float(self.responses["correct"].mean()),
+            "share_timed": float(self.responses["response_time_s"].count() / responses),
+        }

@@ -8,7 +8,13 @@ import pyarrow as pa
 from scipy.special import expit
 
 from uats_pipeline.errors import UatsError
-from uats_pipeline.ingest.log import AUDIT_COLUMNS, RESPONSE_SCHEMA, ResponseLog
+from uats_pipeline.ingest.log import (
+    AUDIT_COLUMNS,
+    RESPONSE_SCHEMA,
+    SET_ASIDE_COLUMNS,
+    SOURCE_COLUMNS,
+    ResponseLog,
+)
 
 MAX_RESPONSES = 200_000_000
 
@@ -96,7 +102,9 @@ def simulate_log(population: Population | None = None, **changes: float | None) 
         items=pd.DataFrame(
             {"item_id": item_ids.to_pandas(), "skills": [[name] for name in skill_names.to_pylist()]}
         ),
-        audit=pd.DataFrame([("kept", "simulated responses", len(item), "")], columns=AUDIT_COLUMNS),
+        audit=pd.DataFrame([(kind, "", len(item), "") for kind in ("read", "kept")], columns=AUDIT_COLUMNS),
+        set_aside=pd.DataFrame(columns=SET_ASIDE_COLUMNS, dtype=str).astype({"row": int}),
+        sources=pd.DataFrame([("(none)", "simulated data", "", f"seed {spec.seed}")], columns=SOURCE_COLUMNS),
         true_items=pa.table(
             {"item_id": item_ids, "discrimination": discrimination, "difficulty": difficulty, "skill": skill}
         ).to_pandas(),

@@ -1,0 +1,156 @@
+"""Which columns of a wide sheet are items, and which one names the student."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from uats_pipeline.errors import UatsError, listed
+from uats_pipeline.ingest.cells import blank_test, is_score, number, verdict
+from uats_pipeline.ingest.header import HeadedTable, UnrecognisedTable
+from uats_pipeline.ingest.names import NOT_ITEMS, ROW_LABELS, plain, words
+from uats_pipeline.ingest.settings import ReadSettings
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A wide table's body. `codes` is (columns, rows), into the distinct `values`."""
+
+    table: HeadedTable
+    codes: np.ndarray
+    values: pd.Index
+
+    def flags(self, test: object) -> np.ndarray:
+        return np.fromiter(map(test, self.values), bool, len(self.values))[self.codes]  # type: ignore[call-overload]
+
+    def column(self, index: int) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.codes[index], self.values).remove_unused_categories()
+
+
+@dataclass(frozen=True)
+class WideColumns:
+    student: int | None
+    group: int | None
+    items: list[int]
+    left_out: list[int]
+
+
+def classify(sheet: Sheet, described: pd.DataFrame, settings: ReadSettings) -> WideColumns:
+    """`described` is the item table, whose items are items whatever they hold."""
+    table, names = sheet.table, sheet.table.names
+    filled = ~sheet.flags(blank_test(settings.missing_codes))
+    counts = filled.sum(1)
+    maximum = max([settings.max_score, *described.get("max_score", pd.Series()).dropna()])
+    has_keys = "key" in described
+    answers = sheet.flags(
+        lambda cell: is_score(cell, maximum) or bool(re.fullmatch(r"[A-Ja-j]" + r"|\d" * has_keys, cell))
+    )
+    holds_answers = (answers & filled).sum(1) > counts / 2
+
+    def is_unique(column: int) -> bool:
+        return len(np.unique(sheet.codes[column, filled[column]])) > 0.9 * counts[column]
+
+    listed_items = set(described.index.str.casefold())
+    is_listed = [name.casefold() in listed_items for name in names]
+    student = table.in_role("student", settings.columns.student)
+    group = table.in_role("group", settings.columns.group)
+    ignored = {table.named(name, "ignore_columns") for name in settings.ignore_columns}
+    free = [column for column in range(len(names)) if column not in {student, group, *ignored}]
+    if student is None:
+        labelled = [column for column in free if plain(names[column]) in ROW_LABELS and counts[column]]
+        labelled.sort(key=lambda column: plain(names[column]) != "id")
+        unique = (
+            column
+            for column in free
+            if counts[column]
+            and not is_listed[column]
+            and not _describes_student(names[column])
+            and (
+                not holds_answers[column] or (counts[column] > 2 and column == free[0] and not names[column])
+            )
+            and is_unique(column)
+        )
+        student = labelled[0] if labelled else next(unique, None)
+    free = [column for column in free if column != student]
+
+    if table.has_header:
+        items = _named_items(names, free, holds_answers, is_listed)
+    else:
+        used = np.flatnonzero(sheet.flags(bool).any(1))
+        items = [column for column in free if used[0] <= column <= used[-1]]
+    items = _without_totals(sheet, items, is_listed)
+    left_out = (
+        [column for column in free if column not in set(items) and counts[column]]
+        if len(items) < len(free)
+        else []
+    )
+    unexplained = [
+        column
+        for column in left_out
+        if names[column] and not _describes_student(names[column]) and plain(names[column]) not in ROW_LABELS
+    ]
+
+    # A long log under unknown names must not pass for a sheet of two or three items.
+    repeats_students = student is not None and len(np.unique(sheet.codes[student])) < 0.5 * counts[student]
+    if (
+        (not holds_answers[items].any() and not any(is_listed))
+        or len(items) <= len(unexplained)
+        or (student is None and unexplained)
+        or repeats_students
+    ):
+        header = listed(filter(None, names), most=25) or "(no header)"
+        raise UnrecognisedTable(
+            f"{table.name} is neither a long log with known columns, nor a sheet with one row per student. Its "
+            f"columns are: {header}. For a long log, set columns.student, columns.item and columns.correct. "
+            "For a sheet, set columns.student or ignore_columns, and max_score or missing_codes if scores exceed 1."
+        )
+    return WideColumns(student, group, items, left_out)
+
+
+def _describes_student(name: str) -> bool:
+    return not NOT_ITEMS.isdisjoint(words(name)) and (not re.search(r"\d", name) or "total" in plain(name))
+
+
+def _named_items(
+    names: list[str], free: list[int], holds_answers: np.ndarray, is_listed: list[bool]
+) -> list[int]:
+    def stem(column: int) -> str:
+        return re.sub(r"\d+", "#", names[column].casefold())
+
+    likely = {
+        column
+        for column in free
+        if names[column] and holds_answers[column] and not _describes_student(names[column])
+    }
+    stems = Counter(
+        stem(column) for column in free if "#" in stem(column) and (column in likely or is_listed[column])
+    )
+    # Among Q1, Q2, ..., a Q7 is an item whatever it holds, and a 0/1 column called "retake" is not.
+    are_numbered = stems.total() >= max(3, 0.75 * len(likely))
+    return [
+        column
+        for column in free
+        if is_listed[column]
+        or stem(column) in stems
+        or (column in likely and (not are_numbered or "#" in stem(column)))
+    ]
+
+
+def _without_totals(sheet: Sheet, items: list[int], is_listed: list[bool]) -> list[int]:
+    """Drop a first or last column that is the sum or the mean of the others, whatever it is called."""
+    if len(items) < 4:
+        return items
+    points = np.array([np.nanmax([number(value), verdict(value), 0]) for value in sheet.values])
+    scores = points[sheet.codes[items, :500]]
+    for end in (-1, 0):
+        others = scores.sum(0) - scores[end]
+        is_total = np.mean(np.isclose(scores[end], others)) > 0.9 and scores[end].max() > 1
+        is_mean = (
+            np.mean(np.isclose(scores[end], others / (len(items) - 1), atol=0.006)) > 0.9
+            and (scores[end] % 1).any()
+        )
+        if (is_total or is_mean) and not is_listed[items[end]]:
+            return _without_totals(sheet, [column for column in items if column != items[end]], is_listed)
+    return items

@@ -51,9 +51,6 @@ def _keys(model: type) -> list[str]:
     else:
         return []
     nested = [
-        f"{name}.{key}"
-        for name, hint in hints.items()
-        for part in get_args(hint) or [hint]
-        for key in _keys(part)
+        f"{name}.{key}" for name, hint in hints.items() for part in get_args(hint) or [hint] for key in _keys(part)
     ]
     return [*hints, *nested]

@@ -36,9 +36,7 @@ class AdaptiveTest:
         belief = self.model.prior(students)
         nothing = belief.mean.new_zeros(students, 0)
         running = pool.items.new_full((students,), StopReason.NOT_STOPPED)
-        return self._stop(
-            Sittings(belief, pool, pool.available, nothing.long(), nothing, nothing.bool(), running)
-        )
+        return self._stop(Sittings(belief, pool, pool.available, nothing.long(), nothing, nothing.bool(), running))
 
     def choose(self, sittings: Sittings) -> Tensor:
         """The slot to ask each student next, (S, 1). Ties go to the first."""

@@ -11,9 +11,7 @@ RESAMPLES = 1000
 _CELLS_PER_CHUNK = 2**24
 
 
-def resampled_metrics(
-    predictions: pd.DataFrame, seed: int, resamples: int = RESAMPLES
-) -> dict[str, np.ndarray]:
+def resampled_metrics(predictions: pd.DataFrame, seed: int, resamples: int = RESAMPLES) -> dict[str, np.ndarray]:
     """Each metric as (1 + resamples, lengths). Row 0 is the sample itself.
 
     Every metric is a ratio of sums over students, so a resample is one row of a matrix product. For AUC that

@@ -34,15 +34,11 @@ class ReplayResult:
 class Replay:
     """One set of students and their split, ready for any number of selectors."""
 
-    def __init__(
-        self, responses: ResponseMatrix, is_query: np.ndarray, test_length: int, model: ResponseModel
-    ) -> None:
+    def __init__(self, responses: ResponseMatrix, is_query: np.ndarray, test_length: int, model: ResponseModel) -> None:
         self._responses, self._model, self.test_length = responses, model, test_length
         self._batches = replay_batches(responses, is_query, test_length, model.device)
         if not self._batches:
-            raise UatsError(
-                f"No student has enough responses for a test of {test_length}. Lower test_length."
-            )
+            raise UatsError(f"No student has enough responses for a test of {test_length}. Lower test_length.")
 
     @torch.no_grad()
     def run(self, selector: Selector) -> ReplayResult:

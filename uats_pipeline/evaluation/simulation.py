@@ -70,18 +70,14 @@ def simulate(
 
     keys = mix(torch.arange(len(truth), device=model.device), salt("simulated students", seed))
     size = max(cells_per_batch(model.device) // len(bank), 1)
-    traces = [
-        _run_batch(test, len(bank), *batch) for batch in zip(truth.split(size), keys.split(size), strict=True)
-    ]
+    traces = [_run_batch(test, len(bank), *batch) for batch in zip(truth.split(size), keys.split(size), strict=True)]
     return SimulatedTests(Trace.join(traces), bank.parameters["item_id"])
 
 
 def _checked(abilities: np.ndarray, dimensions: int) -> Tensor:
     table = abilities[:, None] if abilities.ndim == 1 else abilities
     if table.ndim != 2 or table.shape[1] != dimensions or not len(table) or not np.isfinite(table).all():
-        raise UatsError(
-            f"abilities must hold {dimensions} finite number(s) for each of one or more students."
-        )
+        raise UatsError(f"abilities must hold {dimensions} finite number(s) for each of one or more students.")
     return torch.tensor(table.copy())
 
 

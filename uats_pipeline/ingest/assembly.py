@@ -56,16 +56,12 @@ def assemble(
         kind = "merged" if fate == Fate.MERGED else "set aside"
         audit.append((kind, REASONS[fate], counts[fate], locate.example(np.argmax(fates == fate))))
     audit += [
-        ("note", note, flags.sum(), locate.example(kept[flags].min()))
-        for note, flags in notes.items()
-        if flags.any()
+        ("note", note, flags.sum(), locate.example(kept[flags].min())) for note, flags in notes.items() if flags.any()
     ]
     items = _items(parts, frame, fates, described)
     if len(described) and (undescribed := ~items["item_id"].isin(described.index)).any():
         rows = responses["item_id"].isin(items["item_id"][undescribed]).sum()
-        audit.append(
-            ("note", "item not in the item table", rows, f"item {items['item_id'][undescribed].iloc[0]}")
-        )
+        audit.append(("note", "item not in the item table", rows, f"item {items['item_id'][undescribed].iloc[0]}"))
 
     aside = np.flatnonzero(fates > Fate.MERGED)
     return ResponseLog(
@@ -86,7 +82,8 @@ class _Locator:
         self._ends = np.cumsum([len(part.frame) for part in parts])
 
     def example(self, position: np.integer) -> str:
-        return f"{self._files[int(np.searchsorted(self._ends, position, side='right'))]}, row {self._frame['row'].iloc[position]}"
+        file = self._files[int(np.searchsorted(self._ends, position, side="right"))]
+        return f"{file}, row {self._frame['row'].iloc[position]}"
 
     def table(self, positions: np.ndarray, fates: np.ndarray) -> pd.DataFrame:
         columns = [
@@ -106,8 +103,7 @@ def _concatenate(parts: list[SourceRows]) -> pd.DataFrame:
     for name in dict.fromkeys(name for frame in frames for name in frame):
         if name in _LABELS:
             pieces = [
-                frame[name].array if name in frame else pd.Categorical([""]).repeat(len(frame))
-                for frame in frames
+                frame[name].array if name in frame else pd.Categorical([""]).repeat(len(frame)) for frame in frames
             ]
             columns[name] = union_categoricals(
                 [piece.rename_categories(piece.categories.astype(str)) for piece in pieces],
@@ -138,9 +134,7 @@ def _groups(frame: pd.DataFrame, kept: np.ndarray) -> pd.api.extensions.Extensio
     return pd.array(names.take(group.codes[kept]), dtype=str)
 
 
-def _items(
-    parts: list[SourceRows], frame: pd.DataFrame, fates: np.ndarray, described: pd.DataFrame
-) -> pd.DataFrame:
+def _items(parts: list[SourceRows], frame: pd.DataFrame, fates: np.ndarray, described: pd.DataFrame) -> pd.DataFrame:
     """Every item that has a response or is in an item table, with the skills that either gives it."""
     item = frame["item"].array
     answered = item.categories[pd.unique(item.codes[fates == Fate.KEPT])]
@@ -155,11 +149,7 @@ def _items(
     for item_id, listed in described.get("skills", pd.Series()).dropna().items():
         skills[item_id].update(listed)
     items = items.drop(columns="skills", errors="ignore")
-    items.insert(
-        0, "skills", pd.Series([sorted(skills[item_id]) for item_id in items.index], items.index, object)
-    )
+    items.insert(0, "skills", pd.Series([sorted(skills[item_id]) for item_id in items.index], items.index, object))
     if "enemies" in items:
-        items["enemies"] = [
-            sorted(set(enemies)) if isinstance(enemies, list) else [] for enemies in items["enemies"]
-        ]
+        items["enemies"] = [sorted(set(enemies)) if isinstance(enemies, list) else [] for enemies in items["enemies"]]
     return items.reset_index()

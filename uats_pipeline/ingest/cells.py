@@ -14,12 +14,8 @@ import pyarrow.compute as pc
 # What programs and people write for "nothing here". As ids, these are ordinary text.
 BLANKS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-", "\u2013", "\u2014"])
 _WORDS = {
-    **dict.fromkeys(
-        ["true", "t", "yes", "y", "correct", "right", "wahr", "vrai", "verdadero", "\u2713"], 1.0
-    ),
-    **dict.fromkeys(
-        ["false", "f", "no", "n", "incorrect", "wrong", "falsch", "faux", "falso", "\u2717"], 0.0
-    ),
+    **dict.fromkeys(["true", "t", "yes", "y", "correct", "right", "wahr", "vrai", "verdadero", "\u2713"], 1.0),
+    **dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "falsch", "faux", "falso", "\u2717"], 0.0),
 }
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 

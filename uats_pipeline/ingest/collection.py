@@ -104,9 +104,7 @@ class Collection:
 
     def _record(self, table: HeadedTable, read_as: str, remarks: list[str] | None = None) -> None:
         titles = [f"{table.title_rows} row(s) above the table were skipped"] if table.title_rows else []
-        self._sources.append(
-            (table.name, read_as, table.table.encoding, "; ".join([*(remarks or []), *titles]))
-        )
+        self._sources.append((table.name, read_as, table.table.encoding, "; ".join([*(remarks or []), *titles])))
 
     def _pass_over(self, name: str, error: UnrecognisedTable, may_be_notes: bool) -> None:
         if not may_be_notes:
@@ -118,9 +116,7 @@ class Collection:
         if self._passed_over:
             return max(self._passed_over, key=lambda error: len(str(error)))
         found = listed(f"{name} ({read_as})" for name, read_as, *_ in self._sources)
-        return UatsError(
-            f"No responses were found, only: {found}. If one holds responses, set columns.student."
-        )
+        return UatsError(f"No responses were found, only: {found}. If one holds responses, set columns.student.")
 
 
 def may_be_notes(name: str, *, was_named: bool, tables_in_file: int) -> bool:
@@ -148,9 +144,7 @@ def _keep_numbered_students_apart(sheets: list[WideSheet]) -> None:
     for sheet in sheets:
         if not sheet.has_student_ids:
             student = sheet.rows.labels("student")
-            sheet.rows.frame["student"] = student.rename_categories(
-                f"{sheet.rows.file}:" + student.categories
-            )
+            sheet.rows.frame["student"] = student.rename_categories(f"{sheet.rows.file}:" + student.categories)
 
 
 def _require_shared_items(tables: list[ItemTable], parts: list[SourceRows]) -> None:

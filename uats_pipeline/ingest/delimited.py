@@ -82,9 +82,7 @@ class DelimitedTable:
             for chunk, index in zip(chunks, columns, strict=True):
                 chunk.append(pa.array([row[index] for row in rows], pa.string()))
             count += len(rows)
-        cells = {
-            index: pa.chunked_array(chunk, pa.string()) for index, chunk in zip(columns, chunks, strict=True)
-        }
+        cells = {index: pa.chunked_array(chunk, pa.string()) for index, chunk in zip(columns, chunks, strict=True)}
         return Cells(cells, np.arange(count) + start + 1, np.array(overfull, dtype=int))
 
     def _records(self) -> Iterator[list[str]]:

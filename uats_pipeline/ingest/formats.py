@@ -36,9 +36,7 @@ def open_tables(file: SourceFile, workspace: Workspace, settings: ReadSettings) 
             f"{file.name} may not be read. Close it in other programs, or change its permissions."
         ) from None
     except (CalamineError, pa.ArrowInvalid) as error:
-        raise UatsError(
-            f"{file.name} is damaged, or is not what its name says ({error}). Export it again."
-        ) from None
+        raise UatsError(f"{file.name} is damaged, or is not what its name says ({error}). Export it again.") from None
 
 
 def frame_table(frame: pd.DataFrame, name: str) -> Table:
@@ -105,9 +103,7 @@ def _json_columns(name: str, document: Any) -> dict[str, Any]:
         raise UatsError(f"{name} is not a list of objects. Give one object per response, or per student.")
     if document and "q_ids" in document[0]:
         return _per_student_lists(name, document)
-    return {
-        key: [record.get(key) for record in document] for key in dict.fromkeys(chain.from_iterable(document))
-    }
+    return {key: [record.get(key) for record in document] for key in dict.fromkeys(chain.from_iterable(document))}
 
 
 def _has_digit(key: str) -> bool:
@@ -120,9 +116,7 @@ def _per_student_lists(name: str, students: list[dict[str, Any]]) -> dict[str, A
         items, labels = student.get("q_ids"), student.get("labels")
         if not (isinstance(items, list) and isinstance(labels, list) and len(items) == len(labels)):
             raise UatsError(f"{name}, object {place}: q_ids and labels must be lists of the same length.")
-    ids = [
-        str(student.get("user_id", f"{Path(name).stem}:{place}")) for place, student in enumerate(students, 1)
-    ]
+    ids = [str(student.get("user_id", f"{Path(name).stem}:{place}")) for place, student in enumerate(students, 1)]
     counts = [len(student["q_ids"]) for student in students]
     return {
         "user_id": pa.chunked_array([pa.array(ids).take(np.repeat(np.arange(len(ids)), counts))]),

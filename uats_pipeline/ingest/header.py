@@ -53,13 +53,9 @@ class HeadedTable:
         found = _matching(name, self.names)
         if not found:
             which = f", which {setting} names" if setting else ""
-            raise UatsError(
-                f"{self.name} has no column '{name}'{which}. {suggest(name, filter(None, self.names))}"
-            )
+            raise UatsError(f"{self.name} has no column '{name}'{which}. {suggest(name, filter(None, self.names))}")
         if len(found) > 1:
-            raise UatsError(
-                f"{self.name} has {len(found)} columns named '{name}'. Rename or remove all but one."
-            )
+            raise UatsError(f"{self.name} has {len(found)} columns named '{name}'. Rename or remove all but one.")
         return found[0]
 
     def in_role(self, role: str, chosen: str | None = None) -> int | None:
@@ -70,9 +66,7 @@ class HeadedTable:
         if len(found) > 1:
             fix = f"Set columns.{role} to one" if role in Columns.model_fields else "Rename all but one"
             names = listed(f"'{self.names[index]}'" for index in found)
-            raise UatsError(
-                f"{self.name}: the columns {names} could each be the {role.replace('_', ' ')}. {fix}."
-            )
+            raise UatsError(f"{self.name}: the columns {names} could each be the {role.replace('_', ' ')}. {fix}.")
         return found[0] if found else None
 
 
@@ -86,15 +80,12 @@ def find_header(table: Table, columns: Columns) -> HeadedTable:
     width = max(max((index for index, cell in enumerate(row, 1) if cell), default=0) for row in head)
     top = next((index for index, row in enumerate(head) if not _is_title(row, width)), None)
     if top is None:
-        raise UnrecognisedTable(
-            f"{table.name} holds no table. It begins {next(filter(any, head))[0][:60]!r}."
-        )
+        raise UnrecognisedTable(f"{table.name} holds no table. It begins {next(filter(any, head))[0][:60]!r}.")
     # Export details can look like a header, so the row with the most known names wins.
     above_data = next((index for index, row in enumerate(head) if _has_data(row)), len(head))
     candidates = range(min(above_data + 1, len(head), _MOST_TITLE_ROWS))
     known = [
-        _known_names(head[index], columns) * (2 * sum(map(bool, head[index])) > min(width, 5))
-        for index in candidates
+        _known_names(head[index], columns) * (2 * sum(map(bool, head[index])) > min(width, 5)) for index in candidates
     ]
     if max(known):
         top = max(candidates, key=lambda index: (known[index], index))

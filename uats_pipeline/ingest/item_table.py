@@ -93,9 +93,7 @@ def text_frame(table: HeadedTable) -> pd.DataFrame:
     cells = table.read()
     if len(cells.overfull):
         row = cells.rows[cells.overfull[0]]
-        raise UatsError(
-            f"{table.name}, row {row}: more cells than the header has. Put quotes around a cell with commas."
-        )
+        raise UatsError(f"{table.name}, row {row}: more cells than the header. Quote any cell that has commas.")
     text = pd.DataFrame(
         {index: np.asarray(labels(column)) for index, column in cells.columns.items()}, cells.rows, dtype=str
     )
@@ -134,14 +132,10 @@ def _id_column(table: HeadedTable, text: pd.DataFrame, settings: ReadSettings) -
         column = table.named("id")
     if column is not None:
         if column not in text:
-            raise UatsError(
-                f"{table.name}: the column '{table.names[column]}' is empty. Fill in the item ids."
-            )
+            raise UatsError(f"{table.name}: the column '{table.names[column]}' is empty. Fill in the item ids.")
         return column
     first = text.columns[0]
-    has_role = any(
-        first in best_columns(role, table.names) for role in ("skill", "key", "max_score", "enemies")
-    )
+    has_role = any(first in best_columns(role, table.names) for role in ("skill", "key", "max_score", "enemies"))
     return None if has_role or _holds_marks(text[first]) else first
 
 

@@ -112,9 +112,7 @@ def long_roles(table: HeadedTable, chosen: Columns) -> dict[str, int] | None:
                 f"Set columns.{role} to one of: {listed(filter(None, table.names), most=25)}."
             )
     if len({found[role] for role in _REQUIRED}) < len(_REQUIRED):
-        raise UatsError(
-            f"{table.name}: columns.student, columns.item and columns.correct must be three columns."
-        )
+        raise UatsError(f"{table.name}: columns.student, columns.item and columns.correct must be three columns.")
     return found
 
 

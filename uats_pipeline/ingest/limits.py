@@ -14,9 +14,7 @@ ANY_RATIO_UP_TO_BYTES = 2**28
 
 def refuse_past(limit: int, amount: int, unit: str, name: str) -> None:
     if amount > limit:
-        raise UatsError(
-            f"{name} is past the limit of {limit:,} {unit}. Split it, or keep only the part you need."
-        )
+        raise UatsError(f"{name} is past the limit of {limit:,} {unit}. Split it, or keep only the part you need.")
 
 
 def unpacked_limit(packed_bytes: int) -> int:

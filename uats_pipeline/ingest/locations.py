@@ -24,19 +24,16 @@ def matching_paths(location: str, base: Path) -> list[Path]:
     if path.exists():
         return [path]
     pattern = str(Path(location).expanduser())
-    return [base / match for match in sorted(glob.glob(pattern, root_dir=base, recursive=True))]
+    matches = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    return [base / match for match in sorted(matches)]
 
 
 def is_present(location: str, base: Path) -> bool:
-    return is_url(location) or any(
-        path.is_file() or files_in(path) for path in matching_paths(location, base)
-    )
+    return is_url(location) or any(path.is_file() or files_in(path) for path in matching_paths(location, base))
 
 
 def files_in(folder: Path) -> list[Path]:
-    return sorted(
-        path for path in folder.rglob("*") if is_data_file(path.relative_to(folder)) and path.is_file()
-    )
+    return sorted(path for path in folder.rglob("*") if is_data_file(path.relative_to(folder)) and path.is_file())
 
 
 def is_data_file(relative: Path) -> bool:

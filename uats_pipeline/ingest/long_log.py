@@ -34,9 +34,7 @@ def read_long(table: HeadedTable, roles: dict[str, int], settings: ReadSettings)
     outcome_name = table.names[roles["correct"]]
     separator = settings.skill_separator or (None if settings.columns.skill else layout.skill_separator)
     rows = SourceRows(table.name, layout.name, frame, outcome_name, may_hold_options(outcome_name), separator)
-    rows.remarks.append(
-        "columns: " + ", ".join(f"{role} = {table.names[column]}" for role, column in roles.items())
-    )
+    rows.remarks.append("columns: " + ", ".join(f"{role} = {table.names[column]}" for role, column in roles.items()))
     if "response_time" in roles:
         column = text("response_time")
         preset_unit = None if settings.columns.response_time else layout.time_unit
@@ -44,18 +42,14 @@ def read_long(table: HeadedTable, roles: dict[str, int], settings: ReadSettings)
             column, settings.time_unit or unit_in_name(column.name) or preset_unit
         )
         if is_assumed:
-            rows.remarks.append(
-                f"'{column.name}' states no unit and was read as seconds; if not, set time_unit"
-            )
+            rows.remarks.append(f"'{column.name}' states no unit and was read as seconds; if not, set time_unit")
     if "order" in roles:
         frame["order"] = read_order(text("order"), settings.date_format)
     for role in ("attempt", "answer_id"):
         if role in roles:
             frame[role] = text(role).compute("try_cast(cell AS DOUBLE)")
     if original is not None and settings.scaffolding == "set_aside":
-        rows.set_aside(
-            per_value(original, lambda cell: 0 in (number(cell), verdict(cell)), bool), Fate.SCAFFOLDING
-        )
+        rows.set_aside(per_value(original, lambda cell: 0 in (number(cell), verdict(cell)), bool), Fate.SCAFFOLDING)
 
     is_gap = is_empty(columns["student"]) & is_empty(columns["item"]) & is_empty(columns["outcome"])
     if is_gap.any():

@@ -105,6 +105,4 @@ def best_columns(role: str, names: list[str]) -> list[int]:
 
 
 def unit_in_name(name: str) -> str | None:
-    return next(
-        (unit for unit, spellings in _UNIT_WORDS.items() if set(words(name)) & set(spellings.split())), None
-    )
+    return next((unit for unit, spellings in _UNIT_WORDS.items() if set(words(name)) & set(spellings.split())), None)

@@ -46,11 +46,7 @@ def files_left_out(files: list[SourceFile], wanted: str | None) -> dict[str, str
     for file in files:
         if tasks[file.name] not in (chosen, None):
             reasons[file.name] = f"from tasks {tasks[file.name]}; set nips_edu_tasks to read those"
-        elif (
-            has_training_file
-            and not file.was_named
-            and re.search(r"(^|/)(test_data|starter_kit)/", file.name)
-        ):
+        elif has_training_file and not file.was_named and re.search(r"(^|/)(test_data|starter_kit)/", file.name):
             reasons[file.name] = "the challenge's own test material"
     return reasons
 
@@ -83,9 +79,7 @@ class Metadata:
             uses = Counter(tree[:, 1])
             names = {subject: name if uses[name] == 1 else f"{name} ({subject})" for subject, name, _ in tree}
             parents = {subject: parent.removesuffix(".0") for subject, _, parent in tree}
-            skills = skills.map(
-                lambda own: [names.get(leaf, leaf) for leaf in set(own) - set(map(parents.get, own))]
-            )
+            skills = skills.map(lambda own: [names.get(leaf, leaf) for leaf in set(own) - set(map(parents.get, own))])
         rows = pd.DataFrame({"item_id": questions["QuestionId"], "skills": skills})
         return [ItemTable(self.tables["question"].name, rows)]
 
@@ -96,13 +90,9 @@ class Metadata:
         """Add each student's group and each answer's date."""
         if self.gives_group(settings):
             name = settings.columns.group or "Gender"
-            groups = (
-                self._columns("student", "UserId", name).drop_duplicates("UserId").set_index("UserId")[name]
-            )
+            groups = self._columns("student", "UserId", name).drop_duplicates("UserId").set_index("UserId")[name]
             student = rows.labels("student")
-            groups = groups.replace(_GENDERS if name == "Gender" else {}).reindex(
-                student.categories, fill_value=""
-            )
+            groups = groups.replace(_GENDERS if name == "Gender" else {}).reindex(student.categories, fill_value="")
             rows.frame["group"] = pd.Categorical(groups).take(student.codes)
         if "answer_id" in rows.frame:
             answer_ids = rows.frame.pop("answer_id")
@@ -112,9 +102,7 @@ class Metadata:
         table = self.tables["answer"]
         columns = [table.named(name) for name in _SIGNATURES["answer"]]
         cells = table.read(columns)
-        ids, dates = (
-            TextColumn(table.name, table.names[index], cells.columns[index], cells.rows) for index in columns
-        )
+        ids, dates = (TextColumn(table.name, table.names[index], cells.columns[index], cells.rows) for index in columns)
         by_id = pd.Series(read_order(dates, settings.date_format), ids.compute("try_cast(cell AS DOUBLE)"))
         return by_id[~by_id.index.duplicated() & ~np.isnan(by_id.index)]
 

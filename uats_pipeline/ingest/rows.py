@@ -67,7 +67,8 @@ class SourceRows:
     def place(self, flags: np.ndarray) -> str:
         """Where the first flagged row is, and its value."""
         first = self.frame.iloc[int(np.argmax(flags))]
-        return f"{self.file}, row {first['row']}, column '{self.outcome_column or first['item']}': {first['outcome']!r:.60}"
+        column = self.outcome_column or first["item"]
+        return f"{self.file}, row {first['row']}, column '{column}': {first['outcome']!r:.60}"
 
 
 def initial_fates(rows: int, overfull: np.ndarray) -> np.ndarray:

@@ -29,9 +29,7 @@ def score(rows: SourceRows, described: pd.DataFrame, settings: ReadSettings) -> 
     answered = (rows.frame["fate"].to_numpy() == Fate.KEPT) & ~blank
     about = described.reindex(index=rows.labels("item").categories, columns=["key", "max_score"])
     keyed = _keyed(rows, about["key"], answered)
-    credit = _credit_from_scores(
-        rows, about["max_score"].fillna(settings.max_score).to_numpy(float), answered & ~keyed
-    )
+    credit = _credit_from_scores(rows, about["max_score"].fillna(settings.max_score).to_numpy(float), answered & ~keyed)
     if keyed.any():
         credit = np.where(keyed, _credit_from_options(rows, about["key"], answered & keyed), credit)
         rows.layout += " of chosen options"
@@ -57,9 +55,10 @@ def _refuse_rounded_ids(rows: SourceRows) -> None:
     for role in ("student", "item"):
         ids = rows.labels(role)
         for rounded in ids.categories[ids.categories.str.fullmatch(_ROUNDED_ID.pattern)]:
+            row = rows.frame["row"].iloc[int(np.argmax(ids == rounded))]
             raise UatsError(
-                f"{rows.file}, row {rows.frame['row'].iloc[int(np.argmax(ids == rounded))]}: the {role} id {rounded} is a "
-                "long number that lost its last digits, so different ids may have merged. Export the ids as text."
+                f"{rows.file}, row {row}: the {role} id {rounded} is a long number that lost its last digits, "
+                "so different ids may have merged. Export the ids as text."
             )
 
 
@@ -67,9 +66,7 @@ def _keyed(rows: SourceRows, keys: pd.Series, answered: np.ndarray) -> np.ndarra
     """The rows to be marked against a key. A sheet of plain scores is not, though its items have keys."""
     if not rows.may_hold_options or keys.isna().all():
         return np.zeros(len(answered), dtype=bool)
-    looks_scored = (
-        per_value(rows.labels("outcome"), is_score, bool)[answered].mean() > 0.95 if answered.any() else True
-    )
+    looks_scored = per_value(rows.labels("outcome"), is_score, bool)[answered].mean() > 0.95 if answered.any() else True
     if looks_scored and not all(map(is_score, keys.dropna())):
         return np.zeros(len(answered), dtype=bool)
     return keys.notna().to_numpy()[rows.labels("item").codes]
@@ -104,25 +101,19 @@ def _credit_from_options(rows: SourceRows, keys: pd.Series, marked: np.ndarray) 
     outcome = rows.labels("outcome")
     spelled, wanted = outcome.categories.map(_option), keys.map(_option, na_action="ignore")
     code, distinct = pd.factorize(spelled)
-    credit = (code[outcome.codes] == distinct.get_indexer(wanted)[rows.labels("item").codes]).astype(
-        np.float32
-    )
+    credit = (code[outcome.codes] == distinct.get_indexer(wanted)[rows.labels("item").codes]).astype(np.float32)
 
     # Where the keys are A, B, ... or 1, 2, ..., a cell of another kind is no wrong answer but a code.
     known = wanted.dropna()
     if known.str.fullmatch("[a-z]").all():
         is_code = spelled.map(number).notna()
-        credit[
-            np.asarray(~spelled.str.fullmatch(r"[a-z](?:[ ,;/]*[a-z]){0,2}|true|false"))[outcome.codes]
-        ] = np.nan
+        credit[np.asarray(~spelled.str.fullmatch(r"[a-z](?:[ ,;/]*[a-z]){0,2}|true|false"))[outcome.codes]] = np.nan
     else:
         is_code = spelled.isin(["9", "99", "999", "-1", "-9", "-99"]) & known.str.fullmatch("[0-8]").all()
     if (coded := marked & np.asarray(is_code)[outcome.codes]).any():
         raise UatsError(f"{rows.place(coded)} is not one of the options. {_MISSING_CODES}")
     if marked.any() and not (credit[marked] == 1).any():
-        raise UatsError(
-            f"{rows.place(marked)} and all other answers differ from the key. Check the item table's keys."
-        )
+        raise UatsError(f"{rows.place(marked)} and all other answers differ from the key. Check the item table's keys.")
     return credit
 
 

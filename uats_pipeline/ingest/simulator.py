@@ -45,10 +45,7 @@ class Population:
         per_student = self.items if self.responses_per_student is None else self.responses_per_student
         if min(self.students, self.items, self.skills, per_student) < 1:
             raise UatsError("students, items, skills and responses_per_student must each be at least 1.")
-        if (
-            min(self.skill_sd, self.popularity_sd, self.activity_sd, self.seed) < 0
-            or abs(self.group_gap) >= 2
-        ):
+        if min(self.skill_sd, self.popularity_sd, self.activity_sd, self.seed) < 0 or abs(self.group_gap) >= 2:
             raise UatsError("Spreads and the seed cannot be negative, and group_gap lies between -2 and 2.")
         if max(self.students * max(min(per_student, self.items), self.skills), self.items) > MAX_RESPONSES:
             raise UatsError(f"That is more than the limit of {MAX_RESPONSES:,} simulated responses.")
@@ -99,12 +96,10 @@ def simulate_log(population: Population | None = None, **changes: float | None) 
     columns = [student_ids.take(student), item_ids.take(item), correct.astype(np.int8), seconds, order]
     return SimulatedLog(
         responses=pa.table([*columns, groups.take(student)], schema=RESPONSE_SCHEMA).to_pandas(),
-        items=pd.DataFrame(
-            {"item_id": item_ids.to_pandas(), "skills": [[name] for name in skill_names.to_pylist()]}
-        ),
+        items=pd.DataFrame({"item_id": item_ids.to_pandas(), "skills": [[name] for name in skill_names.to_pylist()]}),
         audit=pd.DataFrame([(kind, "", len(item), "") for kind in ("read", "kept")], columns=AUDIT_COLUMNS),
         set_aside=pd.DataFrame(columns=SET_ASIDE_COLUMNS, dtype=str).astype({"row": int}),
-        sources=pd.DataFrame([("(none)", "simulated data", "", f"seed {spec.seed}")], columns=SOURCE_COLUMNS),
+        sources=pd.DataFrame([("simulator", "simulated data", "", f"seed {spec.seed}")], columns=SOURCE_COLUMNS),
         true_items=pa.table(
             {"item_id": item_ids, "discrimination": discrimination, "difficulty": difficulty, "skill": skill}
         ).to_pandas(),

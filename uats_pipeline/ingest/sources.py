@@ -48,9 +48,7 @@ class Workspace:
     def gather(self, locations: list[str], sha256: list[str]) -> list[SourceFile]:
         """Every data file at these locations. Relative paths start from the workspace's base."""
         if sha256 and len(sha256) != len(locations):
-            raise UatsError(
-                f"sha256 lists {len(sha256)} checksum(s) for {len(locations)} source(s). Give one each."
-            )
+            raise UatsError(f"sha256 lists {len(sha256)} checksum(s) for {len(locations)} source(s). Give one each.")
         found: dict[Path, tuple[str, bool]] = {}
         for index, location in enumerate(locations):
             files = self._locate(location)
@@ -79,12 +77,10 @@ class Workspace:
     def _locate(self, location: str) -> dict[Path, tuple[str, bool]]:
         if is_url(location):
             return {self._download(location): (file_name(location), True)}
-        found = {}
+        found: dict[Path, tuple[str, bool]] = {}
         for path in matching_paths(location, self._base):
             if path.is_dir():
-                found |= {
-                    file.resolve(): (file.relative_to(path).as_posix(), False) for file in files_in(path)
-                }
+                found |= {file.resolve(): (file.relative_to(path).as_posix(), False) for file in files_in(path)}
             else:
                 found[path.resolve()] = (path.name, True)
         if not found:
@@ -96,12 +92,8 @@ class Workspace:
         try:
             with requests.get(url, stream=True, timeout=60) as reply:
                 if not reply.ok:
-                    raise UatsError(
-                        f"Could not download {name}: the server said {reply.status_code} {reply.reason}."
-                    )
-                limits.refuse_past(
-                    limits.MAX_BYTES, int(reply.headers.get("Content-Length", 0)), "bytes", name
-                )
+                    raise UatsError(f"Could not download {name}: the server said {reply.status_code} {reply.reason}.")
+                limits.refuse_past(limits.MAX_BYTES, int(reply.headers.get("Content-Length", 0)), "bytes", name)
                 return self._save(reply.iter_content(_CHUNK_BYTES), name, limits.MAX_BYTES)
         except requests.RequestException as error:
             raise UatsError(
@@ -155,9 +147,7 @@ def checked_members(archive: Path, name: str) -> list[str]:
         with zipfile.ZipFile(archive) as opened:
             members = opened.infolist()
     except zipfile.BadZipFile:
-        raise UatsError(
-            f"{name} is damaged, or is not what its name says. Download or export it again."
-        ) from None
+        raise UatsError(f"{name} is damaged, or is not what its name says. Download or export it again.") from None
     limits.refuse_past(limits.MAX_FILES, len(members), "files", name)
     unpacked = sum(member.file_size for member in members)
     limits.refuse_past(limits.unpacked_limit(archive.stat().st_size), unpacked, "bytes, unpacked", name)

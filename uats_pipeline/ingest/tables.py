@@ -56,9 +56,7 @@ class ColumnTable:
         self.head = [trimmed(map(cell_text, names)), *map(trimmed, first)]
 
     def read(self, columns: Sequence[int], start: int, width: int) -> Cells:
-        return Cells(
-            {index: as_text(self._columns[index]) for index in columns}, np.arange(1, self._length + 1)
-        )
+        return Cells({index: as_text(self._columns[index]) for index in columns}, np.arange(1, self._length + 1))
 
 
 class GridTable:
@@ -73,10 +71,7 @@ class GridTable:
 
     def read(self, columns: Sequence[int], start: int, width: int) -> Cells:
         body = self._rows[start:]
-        texts = {
-            index: pa.chunked_array([[cell_text(row[index]) for row in body]], pa.string())
-            for index in columns
-        }
+        texts = {index: pa.chunked_array([[cell_text(row[index]) for row in body]], pa.string()) for index in columns}
         return Cells(texts, np.arange(len(body)) + start + 1)
 
 
@@ -99,12 +94,8 @@ def as_text(values: Any) -> pa.ChunkedArray:
     ):
         text = pa.array([cell_text(value) for value in column.to_pylist()], pa.string())
     elif pa.types.is_floating(column.type):
-        is_whole = pc.and_(
-            pc.equal(pc.floor(column), column), pc.less(pc.abs(column.cast(pa.float64())), _EXACT_BELOW)
-        )
-        text = pc.if_else(
-            is_whole, column.cast(pa.int64(), safe=False).cast(pa.string()), column.cast(pa.string())
-        )
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column.cast(pa.float64())), _EXACT_BELOW))
+        text = pc.if_else(is_whole, column.cast(pa.int64(), safe=False).cast(pa.string()), column.cast(pa.string()))
     else:
         text = column.cast(pa.string())
     return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])

@@ -14,7 +14,5 @@ def read_as_utf8(path: Path, name: str, encoding: str | None) -> tuple[bytes, st
     # With no text sampled for plausibility, valid UTF-8 is always UTF-8, whatever symbols it holds.
     match = from_path(path, steps=1, chunk_size=1, cp_isolation=candidates, preemptive_behaviour=False).best()
     if match is None:
-        raise UatsError(
-            f"{name} is not text in {' or '.join(candidates)}. Set `encoding`, or save it as UTF-8."
-        )
-    return match.raw if match.encoding == "utf_8" else str(match).encode(), match.encoding.replace("_", "-")
+        raise UatsError(f"{name} is not text in {' or '.join(candidates)}. Set `encoding`, or save it as UTF-8.")
+    return bytes(match.raw) if match.encoding == "utf_8" else str(match).encode(), match.encoding.replace("_", "-")

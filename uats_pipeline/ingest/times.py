@@ -40,9 +40,7 @@ class TextColumn:
     def fault(self, flags: np.ndarray, problem: str) -> UatsError:
         first = int(np.argmax(flags))
         value = self.text[first].as_py()
-        return UatsError(
-            f"{self.file}, row {self.rows[first]}, column '{self.name}': {value!r:.60} {problem}"
-        )
+        return UatsError(f"{self.file}, row {self.rows[first]}, column '{self.name}': {value!r:.60} {problem}")
 
     def compute(self, expression: str, *parameters: object) -> np.ndarray:
         """A SQL expression of the trimmed `cell`, as floats, with NaN for null."""
@@ -82,9 +80,7 @@ def read_seconds(column: TextColumn, unit: str | None) -> tuple[np.ndarray, bool
             r"epoch(try_cast(CASE WHEN cell SIMILAR TO '\d+:\d\d(\.\d+)?' THEN '0:' || cell ELSE cell END AS INTERVAL))"
         )
         seconds = np.where(np.isnan(seconds), stated, seconds)
-    column.require_mostly_read(
-        seconds, "is not a time taken. Set columns.response_time to another column, or to none."
-    )
+    column.require_mostly_read(seconds, "is not a time taken. Set columns.response_time to another column, or to none.")
     return seconds, is_assumed
 
 
@@ -119,17 +115,13 @@ def _numbers(column: TextColumn, *, whole: bool) -> np.ndarray:
         elif whole or not has_comma.any() or column.matches(r"\.\d|,\d{3},").any():
             cell = f"replace({cell}, ',', '')"
         else:
-            raise column.fault(
-                has_comma, "could have a decimal comma or a thousands comma. Save it with neither."
-            )
+            raise column.fault(has_comma, "could have a decimal comma or a thousands comma. Save it with neither.")
         plain = column.compute(f"try_cast({cell} AS DOUBLE)")
     return np.where(np.isinf(plain), np.nan, plain)
 
 
 def _dates(column: TextColumn) -> np.ndarray:
-    dates = column.compute(
-        r"CASE WHEN cell SIMILAR TO '\d{4}[-/].*' THEN epoch(try_cast(cell AS TIMESTAMPTZ)) END"
-    )
+    dates = column.compute(r"CASE WHEN cell SIMILAR TO '\d{4}[-/].*' THEN epoch(try_cast(cell AS TIMESTAMPTZ)) END")
     if not (np.isnan(dates) & column.matches(r"\d[-/. ]\w+[-/., ]+\d")).any():
         return dates
     day_first, month_first = (
@@ -139,7 +131,5 @@ def _dates(column: TextColumn) -> np.ndarray:
     lead = np.isnan(month_first).sum() - np.isnan(day_first).sum()
     differ = (day_first != month_first) & ~np.isnan(day_first)
     if lead == 0 and differ.any():
-        raise column.fault(
-            differ, "could have the day or the month first. Set date_format, such as %d/%m/%Y %H:%M."
-        )
+        raise column.fault(differ, "could have the day or the month first. Set date_format, such as %d/%m/%Y %H:%M.")
     return np.where(np.isnan(dates), day_first if lead >= 0 else month_first, dates)

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from uats_pipeline.errors import UatsError, listed
+from uats_pipeline.errors import listed
 from uats_pipeline.ingest.cells import blank_test, is_score, number, verdict
 from uats_pipeline.ingest.header import HeadedTable, UnrecognisedTable
 from uats_pipeline.ingest.names import NOT_ITEMS, ROW_LABELS, plain, words
@@ -22,8 +23,8 @@ class Sheet:
     codes: np.ndarray
     values: pd.Index
 
-    def flags(self, test: object) -> np.ndarray:
-        return np.fromiter(map(test, self.values), bool, len(self.values))[self.codes]  # type: ignore[call-overload]
+    def flags(self, test: Callable[[str], bool]) -> np.ndarray:
+        return np.array([test(value) for value in self.values.tolist()], dtype=bool)[self.codes]
 
     def column(self, index: int) -> pd.Categorical:
         return pd.Categorical.from_codes(self.codes[index], self.values).remove_unused_categories()
@@ -67,9 +68,7 @@ def classify(sheet: Sheet, described: pd.DataFrame, settings: ReadSettings) -> W
             if counts[column]
             and not is_listed[column]
             and not _describes_student(names[column])
-            and (
-                not holds_answers[column] or (counts[column] > 2 and column == free[0] and not names[column])
-            )
+            and (not holds_answers[column] or (counts[column] > 2 and column == free[0] and not names[column]))
             and is_unique(column)
         )
         student = labelled[0] if labelled else next(unique, None)
@@ -82,9 +81,7 @@ def classify(sheet: Sheet, described: pd.DataFrame, settings: ReadSettings) -> W
         items = [column for column in free if used[0] <= column <= used[-1]]
     items = _without_totals(sheet, items, is_listed)
     left_out = (
-        [column for column in free if column not in set(items) and counts[column]]
-        if len(items) < len(free)
-        else []
+        [column for column in free if column not in set(items) and counts[column]] if len(items) < len(free) else []
     )
     unexplained = [
         column
@@ -113,20 +110,14 @@ def _describes_student(name: str) -> bool:
     return not NOT_ITEMS.isdisjoint(words(name)) and (not re.search(r"\d", name) or "total" in plain(name))
 
 
-def _named_items(
-    names: list[str], free: list[int], holds_answers: np.ndarray, is_listed: list[bool]
-) -> list[int]:
+def _named_items(names: list[str], free: list[int], holds_answers: np.ndarray, is_listed: list[bool]) -> list[int]:
     def stem(column: int) -> str:
         return re.sub(r"\d+", "#", names[column].casefold())
 
     likely = {
-        column
-        for column in free
-        if names[column] and holds_answers[column] and not _describes_student(names[column])
+        column for column in free if names[column] and holds_answers[column] and not _describes_student(names[column])
     }
-    stems = Counter(
-        stem(column) for column in free if "#" in stem(column) and (column in likely or is_listed[column])
-    )
+    stems = Counter(stem(column) for column in free if "#" in stem(column) and (column in likely or is_listed[column]))
     # Among Q1, Q2, ..., a Q7 is an item whatever it holds, and a 0/1 column called "retake" is not.
     are_numbered = stems.total() >= max(3, 0.75 * len(likely))
     return [
@@ -148,8 +139,7 @@ def _without_totals(sheet: Sheet, items: list[int], is_listed: list[bool]) -> li
         others = scores.sum(0) - scores[end]
         is_total = np.mean(np.isclose(scores[end], others)) > 0.9 and scores[end].max() > 1
         is_mean = (
-            np.mean(np.isclose(scores[end], others / (len(items) - 1), atol=0.006)) > 0.9
-            and (scores[end] % 1).any()
+            np.mean(np.isclose(scores[end], others / (len(items) - 1), atol=0.006)) > 0.9 and (scores[end] % 1).any()
         )
         if (is_total or is_mean) and not is_listed[items[end]]:
             return _without_totals(sheet, [column for column in items if column != items[end]], is_listed)

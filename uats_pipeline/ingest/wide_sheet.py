@@ -84,9 +84,7 @@ def read_wide(table: HeadedTable, described: pd.DataFrame, settings: ReadSetting
 def _without_unused(column: pd.Categorical) -> pd.Categorical:
     # pandas's own method sorts every cell.
     used = np.bincount(column.codes, minlength=len(column.categories)) > 0
-    return pd.Categorical.from_codes(
-        (np.cumsum(used, dtype=np.int32) - 1)[column.codes], column.categories[used]
-    )
+    return pd.Categorical.from_codes((np.cumsum(used, dtype=np.int32) - 1)[column.codes], column.categories[used])
 
 
 def _item_ids(table: HeadedTable, columns: list[int], described: pd.DataFrame) -> list[str]:
@@ -100,9 +98,7 @@ def _item_ids(table: HeadedTable, columns: list[int], described: pd.DataFrame) -
         )
     as_described = {item.casefold(): item for item in described.index}
     names = labels(pa.chunked_array([[table.names[column] for column in columns]]))
-    item_ids = [
-        name if name in described.index else as_described.get(name.casefold(), name) for name in names
-    ]
+    item_ids = [name if name in described.index else as_described.get(name.casefold(), name) for name in names]
     name, count = Counter(item_ids).most_common(1)[0]
     if count > 1:
         raise UatsError(f"{table.name} has {count} columns named '{name}'. Give each item its own name.")

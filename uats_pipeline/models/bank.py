@@ -32,10 +32,6 @@ class Bank:
     def __len__(self) -> int:
         return len(self.parameters)
 
-    def response_model(
-        self, device: str | torch.device = "cpu", dtype: torch.dtype = torch.float32
-    ) -> ResponseModel:
+    def response_model(self, device: str | torch.device = "cpu", dtype: torch.dtype = torch.float32) -> ResponseModel:
         target = resolve_device(device)
-        return MODELS[self.model].build(
-            {name: value.to(target, dtype) for name, value in self.weights.items()}
-        )
+        return MODELS[self.model].build({name: value.to(target, dtype) for name, value in self.weights.items()})

@@ -46,9 +46,7 @@ def calibrate(
     if unlinked := describe_unlinked(responses):
         warnings.warn(unlinked, UnlinkedScalesWarning, stacklevel=2)
 
-    fit = family.fit(
-        responses, FitOptions(prior is not None, tolerance, max_iterations, resolve_device(device))
-    )
+    fit = family.fit(responses, FitOptions(prior is not None, tolerance, max_iterations, resolve_device(device)))
     if not fit.convergence.converged:
         warnings.warn(
             f"The {model} calibration did not converge in {max_iterations} iterations: a parameter still "

@@ -50,9 +50,7 @@ class GridModel:
     def __init__(self, slope: Tensor, intercept: Tensor) -> None:
         self.device = slope.device
         self._slope, self._intercept = slope, intercept
-        self._grid = torch.linspace(
-            -ABILITY_LIMIT, ABILITY_LIMIT, NODES, dtype=slope.dtype, device=self.device
-        )
+        self._grid = torch.linspace(-ABILITY_LIMIT, ABILITY_LIMIT, NODES, dtype=slope.dtype, device=self.device)
         logits = torch.addr(intercept[:, None], slope, self._grid)
         self._chance = logits.sigmoid()
         # Row 2j is a wrong answer to item j, and row 2j + 1 a right one.

@@ -42,9 +42,7 @@ class ItemPrior:
         determinant = first * second + cross * information[:, 0, 1]
         return symmetric(slope * second, cross, intercept * first) / determinant[:, None, None]
 
-    def newton_step(
-        self, parameters: Tensor, gradient: Tensor, information: Tensor
-    ) -> tuple[Tensor, "ItemPrior"]:
+    def newton_step(self, parameters: Tensor, gradient: Tensor, information: Tensor) -> tuple[Tensor, "ItemPrior"]:
         """New item parameters (items, 2) and a new prior, from each item's gradient and information."""
         covariance = self.posterior_covariance(information)
         # The share of each item's evidence that the item does not absorb is evidence about the mean.

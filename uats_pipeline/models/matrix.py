@@ -35,16 +35,20 @@ class ResponseMatrix:
 
     @classmethod
     def from_log(cls, log: ResponseLog) -> "ResponseMatrix":
-        student, student_ids = pd.factorize(log.responses["student_id"], sort=True)
-        item = pc.index_in(pa.array(log.responses["item_id"]), pa.array(log.items["item_id"]))
+        return cls.from_tables(log.responses, log.items)
+
+    @classmethod
+    def from_tables(cls, responses: pd.DataFrame, items: pd.DataFrame) -> "ResponseMatrix":
+        student, student_ids = pd.factorize(responses["student_id"], sort=True)
+        item = pc.index_in(pa.array(responses["item_id"]), pa.array(items["item_id"]))
         if item.null_count:
             raise UatsError("The log has responses to items that are missing from its item table.")
         # Stored as 1 and 2, because a sparse matrix may drop zeros.
-        outcome = log.responses["correct"].to_numpy(np.int8) + 1
-        rows = sparse.csr_array((outcome, (student, item.to_numpy())), (len(student_ids), len(log.items)))
+        outcome = responses["correct"].to_numpy(np.int8) + 1
+        rows = sparse.csr_array((outcome, (student, item.to_numpy())), (len(student_ids), len(items)))
         if rows.nnz != len(outcome):
             raise UatsError("The log repeats a student and item. Read it with read_responses first.")
-        return cls(student_ids, log.items.reset_index(drop=True), rows.indptr, rows.indices, rows.data - 1)
+        return cls(student_ids, items.reset_index(drop=True), rows.indptr, rows.indices, rows.data - 1)
 
     @property
     def shape(self) -> tuple[int, int]:

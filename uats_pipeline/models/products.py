@@ -18,9 +18,7 @@ class ResponseProducts:
     def __init__(self, responses: ResponseMatrix, device: torch.device) -> None:
         students, items = responses.shape
         self.is_dense = len(responses.item) > DENSE_ABOVE * students * items
-        outcomes = sparse.csr_array(
-            (responses.correct + 1, responses.item, responses.offsets), responses.shape
-        )
+        outcomes = sparse.csr_array((responses.correct + 1, responses.item, responses.offsets), responses.shape)
         if self.is_dense:
             table = torch.from_numpy(outcomes.toarray()).to(device)
             self.observed, self.correct = table.clamp(max=1).float(), (table >> 1).float()
@@ -35,9 +33,7 @@ class ResponseProducts:
         Shapes: `weight` (students,), `by_student` (students, nodes), `by_item` (items, nodes).
         """
         if self.is_dense:
-            return (
-                (self.correct * weight[:, None]).addmm_(by_student, by_item.T, alpha=-1).mul_(self.observed)
-            )
+            return (self.correct * weight[:, None]).addmm_(by_student, by_item.T, alpha=-1).mul_(self.observed)
         expected = torch.sparse.sampled_addmm(self.observed_t, by_item, by_student.T, beta=0.0).values()
         return self.correct_t.values() * weight[self.correct_t.col_indices()] - expected
 
@@ -51,8 +47,7 @@ class ResponseProducts:
 def _compressed(outcomes: sparse.csr_array, device: torch.device) -> tuple[Tensor, Tensor]:
     # 32-bit indices go to the sparse kernels without a copy in every product.
     offsets, columns = (
-        torch.from_numpy(array.astype(np.int32, copy=False)).to(device)
-        for array in (outcomes.indptr, outcomes.indices)
+        torch.from_numpy(array.astype(np.int32, copy=False)).to(device) for array in (outcomes.indptr, outcomes.indices)
     )
     correct = torch.from_numpy(outcomes.data - 1).to(device).float()
     with warnings.catch_warnings():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, threshold_
+from torch.nn.functional import logsigmoid, threshold
 
 from uats_pipeline.models.item_prior import symmetric
 from uats_pipeline.models.products import ResponseProducts
@@ -21,9 +21,7 @@ def calibration_grid(responses_per_student: np.ndarray, device: torch.device) ->
     """Nodes about as far apart as a long test's posterior is wide, which makes the sum all but exact."""
     long_test = float(np.quantile(responses_per_student, 0.9))
     spacing = min(max(1.2 / math.sqrt(1 + _INFORMATION_PER_ITEM * long_test), 0.05), 0.25)
-    return torch.linspace(-_ABILITY_LIMIT, _ABILITY_LIMIT, 2 * math.ceil(_ABILITY_LIMIT / spacing) + 1).to(
-        device
-    )
+    return torch.linspace(-_ABILITY_LIMIT, _ABILITY_LIMIT, 2 * math.ceil(_ABILITY_LIMIT / spacing) + 1).to(device)
 
 
 @dataclass(frozen=True)
@@ -46,9 +44,7 @@ class Expectation:
     log_likelihood: Tensor
 
 
-def expectation(
-    products: ResponseProducts, right_answers: Tensor, parameters: Tensor, grid: Tensor
-) -> Expectation:
+def expectation(products: ResponseProducts, right_answers: Tensor, parameters: Tensor, grid: Tensor) -> Expectation:
     """One E-step at `parameters` (items, 2). `right_answers` counts each item's correct responses."""
     slope, intercept = parameters.float().T.contiguous()
     logits = torch.addr(intercept[:, None], slope, grid)
@@ -58,7 +54,7 @@ def expectation(
     joint.addr_(products.correct @ slope, grid).add_((-grid.square() / 2).log_softmax(0))
     peak = joint.amax(1, keepdim=True)
     posterior = joint.sub_(peak).clamp_(min=_LEAST_LOG_WEIGHT - 1).exp_()
-    threshold_(posterior, math.exp(_LEAST_LOG_WEIGHT), 0.0)
+    threshold(posterior, math.exp(_LEAST_LOG_WEIGHT), 0.0, inplace=True)
     evidence = posterior.sum(1, keepdim=True)
     posterior.div_(evidence)
 

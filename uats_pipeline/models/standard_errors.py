@@ -23,10 +23,7 @@ def parameter_covariance(
     squares = slope.square()[:, None, None]
     with_items_apart = (squares * information).sum(0).diagonal() + squares.sum() / prior.variance
     of_scale = 1 / _population_information(step.posterior, grid).clamp(min=1.0)
-    return (
-        prior.posterior_covariance(information)
-        + squares * (of_scale - 1 / with_items_apart).clamp(min=0).diag()
-    )
+    return prior.posterior_covariance(information) + squares * (of_scale - 1 / with_items_apart).clamp(min=0).diag()
 
 
 def _observed_information(products: ResponseProducts, step: Expectation, grid: Tensor) -> Tensor:

@@ -41,9 +41,7 @@ def train(
     rows = []
     best_loss, best_epoch, best_weights = float("inf"), 0, deepcopy(learner.network.state_dict())
     for epoch in range(learner.max_epochs + 1):
-        training_loss = (
-            learner.train_epoch(training, validation.test_length, epoch) if epoch else float("nan")
-        )
+        training_loss = learner.train_epoch(training, validation.test_length, epoch) if epoch else float("nan")
         predictions = validation.run(learner.selector).predictions
         chances, correct = chances_by_length(predictions)[1:], predictions["correct"].to_numpy(bool)
         loss = float(log_losses(chances, correct).mean())

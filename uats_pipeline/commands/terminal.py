@@ -1,0 +1,65 @@
+"""What `uats` prints. Users' text is never taken for markup."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from uats_pipeline.project.stored_log import StoredLog
+    from uats_pipeline.reports.tables import EvaluationTables
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console.print(_printable(text), style=style)
+
+
+def complain(text: str) -> None:
+    print(f"Error: {_printable(text)}", file=sys.stderr)
+
+
+def shown_path(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def show_audit(log: "StoredLog") -> None:
+    for source in log.table("sources").itertuples():
+        how = ", ".join(filter(None, [source.read_as, source.encoding]))
+        say(f"  {source.file}: {how}" + (f" ({source.remarks})" if source.remarks else ""))
+    audit = log.table("audit")
+    rows = audit.groupby("kind")["rows"].sum().reindex(["read", "kept", "merged", "set aside"], fill_value=0)
+    say("  {:,} rows read = {:,} kept + {:,} merged + {:,} set aside".format(*rows))
+    for entry in audit[audit["reason"] != ""].itertuples():
+        say(f"    {entry.rows:,} {entry.kind}: {entry.reason} (first: {entry.example})")
+    say(
+        "  {students:,} students, {items:,} items, {skills:,} skills, {share_correct:.1%} correct".format(
+            **log.statistics()
+        )
+    )
+
+
+def show_results(tables: "EvaluationTables") -> None:
+    from uats_pipeline.reports import wording
+    from uats_pipeline.reports.findings import findings
+
+    table = Table("Method", box=None, padding=(0, 0, 0, 2))
+    for heading in [*(f"AUC at {questions}" for questions in tables.lengths), "To match"]:
+        table.add_column(heading, justify="right")
+    for method in tables.methods:
+        match = tables.match(method)
+        aucs = [wording.figure(estimate.value, "auc") for estimate in tables.at_lengths(method, "auc")]
+        table.add_row(wording.method_name(method), *aucs, wording.length(match.value) if match else "")
+    say()
+    console.print(table)
+    say(f"\n  {findings(tables).headline}")
+
+
+def _printable(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub("?", text).encode(console.encoding, "replace").decode(console.encoding)

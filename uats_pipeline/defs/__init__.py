@@ -1,0 +1,1 @@
+"""All Dagster code: assets, resources, checks and jobs. An asset loads, calls the library, and describes."""

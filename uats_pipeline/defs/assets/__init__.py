@@ -1,0 +1,1 @@
+"""One module per stage. Each builds that stage's assets for a dataset."""

@@ -1,0 +1,1 @@
+"""Typed resources, filled from `resources/NAME.yaml`."""

@@ -1,0 +1,119 @@
+"""Check a CUDA device against the CPU, and time both: ``python -m uats_pipeline.device_check``.
+
+It runs on simulated data, and needs neither Dagster nor DuckDB. The exit status is 1 if any result differs.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+from uats_pipeline.administration.interfaces import SelectorContext
+from uats_pipeline.devices import resolve_device
+from uats_pipeline.errors import UatsError
+from uats_pipeline.evaluation.folds import assign_folds, default_test_length, query_flags, students_in_role
+from uats_pipeline.evaluation.metrics import metrics_by_length
+from uats_pipeline.evaluation.replay import Replay
+from uats_pipeline.evaluation.simulation import simulate
+from uats_pipeline.ingest.simulator import simulate_log
+from uats_pipeline.models.bank import Bank
+from uats_pipeline.models.calibration import calibrate
+from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.models.registry import MODELS
+from uats_pipeline.selection.registry import SELECTORS
+from uats_pipeline.training.bilevel import BilevelSearch
+from uats_pipeline.training.settings import UatsSettings
+
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Task:
+    """`run` gives numbers that may differ between devices by `tolerance`, on average."""
+
+    name: str
+    run: Callable[[torch.device], np.ndarray]
+    tolerance: float
+
+
+class Workload:
+    def __init__(self, students: int, items: int, responses_per_student: int) -> None:
+        log = simulate_log(students=students, items=items, responses_per_student=responses_per_student)
+        everyone = ResponseMatrix.from_log(log)
+        folds = assign_folds(everyone, 1, seed=0)
+        self._training, self._test = (students_in_role(everyone, folds, 0, role) for role in ("train", "test"))
+        self._is_query = query_flags(self._test, seed=0)
+        self._length = default_test_length(self._test, self._is_query)
+
+    def tasks(self) -> Iterator[Task]:
+        # Rounding can flip a near tie between two items, so results that follow picks get more room.
+        for model in MODELS:
+            bank = calibrate(self._training, model, device=_CPU)
+            yield Task(f"{model}: calibration", partial(self._calibrate, model), 1e-3)
+            for selector in SELECTORS:
+                yield Task(f"{model}: replay with {selector}", partial(self._replay, bank, selector), 1e-3)
+            yield Task(f"{model}: simulated fisher tests", partial(self._simulate, bank), 1e-2)
+            yield Task(f"{model}: one epoch of uats", partial(self._train, bank), 2e-3)
+
+    def _calibrate(self, model: str, device: torch.device) -> np.ndarray:
+        parameters = calibrate(self._training, model, device=device).parameters
+        return parameters[["discrimination", "discrimination_se"]].to_numpy()
+
+    def _replay(self, bank: Bank, selector: str, device: torch.device) -> np.ndarray:
+        context = SelectorContext(bank, bank.response_model(device), seed=0)
+        result = Replay(self._test, self._is_query, self._length, context.model).run(SELECTORS[selector](context))
+        return result.predictions[f"after_{self._length}"].to_numpy()
+
+    def _simulate(self, bank: Bank, device: torch.device) -> np.ndarray:
+        abilities = np.linspace(-2.5, 2.5, min(self._test.shape[0], 2**24 // len(bank)))
+        return simulate(bank, abilities=abilities, test_length=self._length, device=device).estimates
+
+    def _train(self, bank: Bank, device: torch.device) -> np.ndarray:
+        context = SelectorContext(bank, bank.response_model(device), seed=0)
+        search = BilevelSearch(context, UatsSettings())
+        loss = search.train_epoch(self._training, self._length, epoch=1)
+        result = Replay(self._test, self._is_query, self._length, context.model).run(search.selector)
+        return np.array([loss, metrics_by_length(result.predictions.iloc[:50_000])["log_loss"].mean()])
+
+
+def _timed(task: Task, device: torch.device) -> tuple[np.ndarray, float]:
+    """The second of two runs, so that loading kernels is not counted. Reading the result waits for the device."""
+    task.run(device)
+    start = time.perf_counter()
+    result = task.run(device)
+    return result, time.perf_counter() - start
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--students", type=int, default=20_000)
+    parser.add_argument("--items", type=int, default=1_000)
+    parser.add_argument("--responses-per-student", type=int, default=130)
+    options = parser.parse_args(arguments)
+    try:
+        device = resolve_device(options.device)
+    except UatsError:
+        print("torch finds no CUDA device, so there is nothing to check.", file=sys.stderr)
+        return 2
+
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else str(device)
+    print(f"{name} against {torch.get_num_threads()} CPU threads, torch {torch.__version__}, simulated data")
+    print(f"{'':36}{'CPU s':>8}{'device s':>10}{'speed-up':>10}{'difference':>12}")
+    agrees = []
+    for task in Workload(options.students, options.items, options.responses_per_student).tasks():
+        (expected, cpu_s), (actual, device_s) = _timed(task, _CPU), _timed(task, device)
+        difference = np.abs(actual - expected).mean()
+        agrees.append(difference <= task.tolerance)
+        figures = f"{cpu_s:8.2f}{device_s:10.2f}{cpu_s / device_s:9.1f}x{difference:12.1e}"
+        print(f"{task.name:36}{figures}  {'ok' if agrees[-1] else 'DIFFERS'}", flush=True)
+    return 0 if all(agrees) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,58 @@
+"""The evaluation's fixed terms for one log, and what must hold of its folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from uats_pipeline.checks import Check
+from uats_pipeline.evaluation.folds import can_be_evaluated, default_test_length, query_flags
+from uats_pipeline.models.linkage import describe_unlinked
+from uats_pipeline.models.matrix import ResponseMatrix
+
+FOLD_CHECKS = {
+    "roles_are_disjoint": "Each student has one role in each fold, and is tested in at most one fold.",
+    "every_role_has_students": "Each fold has students to train on, to validate on and to test.",
+}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Attributes:
+    students_too_short: How many lack the support for a whole test, or a response to predict.
+    unlinked: A message if some students share no item with the rest.
+    """
+
+    test_length: int
+    students: int
+    students_too_short: int
+    unlinked: str | None
+
+
+def settle_protocol(
+    responses: ResponseMatrix, folds: pd.DataFrame, test_length: int | None, seed: int
+) -> tuple[Protocol, list[Check]]:
+    """The protocol, and the checks of `FOLD_CHECKS` in that order."""
+    is_query = query_flags(responses, seed)
+    length = test_length or default_test_length(responses, is_query)
+    usable = can_be_evaluated(responses, is_query, length)
+    protocol = Protocol(length, len(usable), int((~usable).sum()), describe_unlinked(responses))
+
+    tested = folds.loc[folds["role"] == "test", "student_id"]
+    is_complete = (folds.groupby("fold")["student_id"].agg(["size", "nunique"]) == len(usable)).all(axis=None)
+    is_disjoint = bool(is_complete and tested.is_unique)
+    roles = folds[folds["student_id"].isin(responses.student_ids[usable])].groupby("fold")["role"].nunique()
+    is_filled = len(roles) > 0 and bool((roles == 3).all())
+    summary = f"{usable.sum():,} of {len(usable):,} students have enough responses for a test of {length}"
+    if len(usable) - usable.sum() > usable.sum() and length > 1:
+        fix = f"The median student has {np.median(responses.counts):.0f} responses: lower test_length."
+    else:
+        fix = "Add students, or stop before the evaluation with --until calibration."
+    results = [
+        (
+            is_disjoint,
+            "No student has two roles." if is_disjoint else "A student is missing, repeated or tested twice.",
+        ),
+        (is_filled, f"{summary}." if is_filled else f"Only {summary}, too few to fill every fold. {fix}"),
+    ]
+    return protocol, [Check(name, *result) for name, result in zip(FOLD_CHECKS, results, strict=True)]

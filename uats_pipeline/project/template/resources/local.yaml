@@ -1,0 +1,8 @@
+# A laptop or a small server: steps run in turn, in one process.
+storage:
+  root: output # a folder, relative to the project or absolute
+
+compute:
+  device: auto # auto, cpu, cuda or cuda:N
+  parallel_steps: 1
+  threads: null # per step; null shares the cores among the parallel steps

@@ -1,0 +1,80 @@
+"""The tables behind the evaluation report, and the figures that are read from them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from uats_pipeline.evaluation.comparison import Method
+
+_USUAL_LENGTHS = (5, 10, 20)
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the interval excludes zero, otherwise 0."""
+        return int(self.low > 0) - int(self.high < 0)
+
+
+@dataclass(frozen=True)
+class EvaluationTables:
+    """The last four are those of `Comparison`.
+
+    Attributes:
+        run: The dataset's `name`, `settings`, `statistics`, `protocol`, `fingerprint` and library `versions`.
+        calibrations: One row per model and fold.
+        training: One row per model, learned selector, fold and epoch.
+    """
+
+    run: dict[str, Any]
+    audit: pd.DataFrame
+    sources: pd.DataFrame
+    calibrations: pd.DataFrame
+    training: pd.DataFrame
+    by_fold: pd.DataFrame
+    curves: pd.DataFrame
+    differences: pd.DataFrame
+    questions_to_match: pd.DataFrame
+
+    @property
+    def test_length(self) -> int:
+        return self.run["protocol"]["test_length"]
+
+    @property
+    def lengths(self) -> list[int]:
+        """Those that tables show: 5, 10 and 20, as far as the test goes, and the whole test."""
+        return [length for length in _USUAL_LENGTHS if length < self.test_length] + [self.test_length]
+
+    @property
+    def methods(self) -> list[Method]:
+        return [Method(*row) for row in self.curves[list(Method._fields)].drop_duplicates().to_numpy()]
+
+    @property
+    def tested(self) -> pd.Series:
+        """The numbers of test `students` and of their query `responses`."""
+        rows = of_method(self.by_fold, self.methods[0]).query("questions == 0")
+        return rows[["students", "responses"]].sum()
+
+    def curve(self, method: Method, metric: str, baseline: Method | None = None) -> pd.DataFrame:
+        """`value`, `low` and `high` by number of questions; with a baseline, of the difference from it."""
+        rows = of_method(self.curves if baseline is None else self.differences, method)
+        if baseline is not None:
+            rows = rows[(rows["baseline_model"] == baseline.model) & (rows["baseline_selector"] == baseline.selector)]
+        return rows[rows["metric"] == metric].set_index("questions")[list(Estimate._fields)]
+
+    def at_lengths(self, method: Method, metric: str, baseline: Method | None = None) -> list[Estimate]:
+        return [Estimate(*row) for row in self.curve(method, metric, baseline).loc[self.lengths].to_numpy()]
+
+    def match(self, method: Method) -> Estimate | None:
+        """Questions to match; None for the reference itself, or if it was not run."""
+        rows = of_method(self.questions_to_match, method)[list(Estimate._fields)]
+        return Estimate(*rows.iloc[0]) if len(rows) else None
+
+
+def of_method(table: pd.DataFrame, method: Method) -> pd.DataFrame:
+    return table[(table["model"] == method.model) & (table["selector"] == method.selector)]

@@ -1,0 +1,54 @@
+"""How methods and figures are written, in the report and in the terminal alike."""
+
+import math
+from collections.abc import Sequence
+
+from uats_pipeline.evaluation.comparison import Method
+from uats_pipeline.reports.tables import Estimate
+from uats_pipeline.training.registry import UNTRAINED
+
+METRIC_NAMES = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "log_loss": "Log loss",
+    "student_log_loss": "Log loss per student",
+}
+PERCENTAGES = ("auc", "accuracy")
+_NAMES = {"random": "random", "fisher": "Fisher"}
+
+
+def part_name(name: str) -> str:
+    """Of a model or a selector."""
+    if name.endswith(UNTRAINED):
+        return f"{part_name(name.removesuffix(UNTRAINED))} before training"
+    return _NAMES.get(name, name.upper())
+
+
+def method_name(method: Method) -> str:
+    return f"{part_name(method.model)} + {part_name(method.selector)}"
+
+
+def figure(value: float, metric: str, *, signed: bool = False) -> str:
+    """AUC and accuracy in points out of 100; losses as they are."""
+    if math.isnan(value):
+        return "undefined"
+    scale, digits = (100, 2) if metric in PERCENTAGES else (1, 4)
+    return f"{value * scale:{'+' if signed else ''}z.{digits}f}".replace("-", "\u2212")
+
+
+def span(estimate: Estimate, metric: str, *, signed: bool = False) -> str:
+    return " to ".join(figure(value, metric, signed=signed) for value in (estimate.low, estimate.high))
+
+
+def length(questions: float) -> str:
+    return f"{questions:.1f}" if math.isfinite(questions) else "not reached"
+
+
+def length_span(estimate: Estimate) -> str:
+    return f"{length(estimate.low)} to {length(estimate.high)}" if math.isfinite(estimate.low) else ""
+
+
+def in_words(entries: Sequence[object]) -> str:
+    """`5`, `5 and 10`, `5, 10 and 20`."""
+    texts = [str(entry) for entry in entries]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))

@@ -1,4 +1,8 @@
-"""Marginal maximum likelihood for logistic items: EM (Bock and Aitkin) with parameter expansion."""
+"""Marginal maximum likelihood for logistic items: EM (Bock and Aitkin) with parameter expansion.
+
+With an estimated prior, each step averages over the items' uncertainty (Gaussian variational EM). Point
+estimates alone would make a bank of thinly answered items look flatter and more alike than it is.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +13,7 @@ from uats_pipeline.models.interface import Convergence, FitOptions
 from uats_pipeline.models.item_prior import ItemPrior
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
-from uats_pipeline.models.quadrature import Expectation, calibration_grid, expectation
+from uats_pipeline.models.quadrature import Expectation, attenuation, calibration_grid, expectation
 from uats_pipeline.models.standard_errors import parameter_covariance
 
 _LONGEST_STEP = 1.0
@@ -34,23 +38,29 @@ def estimate_items(responses: ResponseMatrix, options: FitOptions, *, shared_slo
 
     log_likelihoods: list[float] = []
     changes: list[float] = []
+    uncertainty = parameters.new_zeros(len(parameters), 2, 2)
     while True:
-        step = expectation(products, right, parameters, grid)
+        step = expectation(products, right, parameters, uncertainty, grid)
         improved, improved_prior = _maximize(parameters, prior, step)
         log_likelihoods.append(float(step.log_likelihood))
         changes.append(float((improved - parameters).abs().max()))
         if changes[-1] < options.tolerance or len(changes) == options.max_iterations:
             break
         parameters, prior = improved, improved_prior
+        if prior.is_estimated:
+            uncertainty = prior.posterior_covariance(step.information)
 
     covariance = parameter_covariance(products, step, parameters, prior, grid)
     convergence = Convergence(changes[-1] < options.tolerance, options.tolerance, log_likelihoods, changes)
+    if not shared_slope:
+        # The curve that predicts best is the mean curve, which is flatter than the curve of the mean parameters.
+        improved = improved * attenuation(uncertainty[:, 0, 0] + uncertainty[:, 1, 1])[:, None]
     return Estimates(improved.cpu(), covariance.cpu(), improved_prior, convergence)
 
 
 def _maximize(parameters: Tensor, prior: ItemPrior, step: Expectation) -> tuple[Tensor, ItemPrior]:
     """One Newton step for every item, then a change of scale that makes the population standard again."""
-    target, prior = prior.newton_step(parameters, step.gradient, step.information)
+    target, prior = prior.newton_step(parameters, step.gradient, step.information, step.missing_information)
     move = (target - parameters).clamp(-_LONGEST_STEP, _LONGEST_STEP)
     standardize = torch.eye(2).to(parameters)
     standardize[0, 0], standardize[0, 1] = step.population_sd, step.population_mean

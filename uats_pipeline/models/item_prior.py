@@ -42,7 +42,9 @@ class ItemPrior:
         determinant = first * second + cross * information[:, 0, 1]
         return symmetric(slope * second, cross, intercept * first) / determinant[:, None, None]
 
-    def newton_step(self, parameters: Tensor, gradient: Tensor, information: Tensor) -> tuple[Tensor, "ItemPrior"]:
+    def newton_step(
+        self, parameters: Tensor, gradient: Tensor, information: Tensor, missing_information: Tensor
+    ) -> tuple[Tensor, "ItemPrior"]:
         """New item parameters (items, 2) and a new prior, from each item's gradient and information."""
         covariance = self.posterior_covariance(information)
         # The share of each item's evidence that the item does not absorb is evidence about the mean.
@@ -58,7 +60,9 @@ class ItemPrior:
         prior = replace(self, mean=self.mean + mean_step)
         if self.is_estimated:
             # MacKay's fixed point: squared deviations over the number of items that the data determines.
-            determined = (1 - passed_on.diagonal(dim1=1, dim2=2)).sum(0)
+            # Deviations are smaller when abilities are uncertain; ignoring that would shrink thin banks too far.
+            lost = _product(_product(covariance, missing_information), passed_on.mT)
+            determined = (1 - (passed_on + lost).diagonal(dim1=1, dim2=2)).sum(0).clamp(min=0)
             squares = deviation.square().sum(0) + _TYPICAL_ITEMS * parameters.new_tensor(_TYPICAL_VARIANCE)
             prior = replace(prior, variance=squares / (determined + _TYPICAL_ITEMS) * (self.variance > 0))
         return prior.mean + deviation, prior

@@ -32,6 +32,7 @@ class Expectation:
     attempts: The expected number of students who met each item at each node, (items, nodes).
     gradient: Of the marginal log-likelihood in (slope, intercept), (items, 2).
     information: What it would be if abilities were known, (items, 2, 2).
+    missing_information: Roughly how much of that is lost because they are not.
     """
 
     posterior: Tensor
@@ -39,18 +40,27 @@ class Expectation:
     attempts: Tensor
     gradient: Tensor
     information: Tensor
+    missing_information: Tensor
     population_mean: Tensor
     population_sd: Tensor
     log_likelihood: Tensor
 
 
-def expectation(products: ResponseProducts, right_answers: Tensor, parameters: Tensor, grid: Tensor) -> Expectation:
-    """One E-step at `parameters` (items, 2). `right_answers` counts each item's correct responses."""
+def expectation(
+    products: ResponseProducts, right_answers: Tensor, parameters: Tensor, covariance: Tensor, grid: Tensor
+) -> Expectation:
+    """One E-step, averaged over each item's normal `parameters` (items, 2) and `covariance` (items, 2, 2).
+
+    `right_answers` counts each item's correct responses.
+    """
     slope, intercept = parameters.float().T.contiguous()
-    logits = torch.addr(intercept[:, None], slope, grid)
+    powers = grid_powers(grid)
+    terms = torch.stack([covariance[:, 0, 0], 2 * covariance[:, 0, 1], covariance[:, 1, 1]], dim=1)
+    flattening = attenuation(terms.float() @ powers.T)
+    logits = torch.addr(intercept[:, None], slope, grid).mul_(flattening)
 
     # log P = log(1 - P) + logit, so right answers enter through one weighted score per student.
-    joint = products.observed @ logsigmoid(-logits)
+    joint = products.observed @ logsigmoid(-logits).div_(flattening)
     joint.addr_(products.correct @ slope, grid).add_((-grid.square() / 2).log_softmax(0))
     peak = joint.amax(1, keepdim=True)
     posterior = joint.sub_(peak).clamp_(min=_LEAST_LOG_WEIGHT - 1).exp_()
@@ -61,19 +71,34 @@ def expectation(products: ResponseProducts, right_answers: Tensor, parameters: T
     chance = logits.sigmoid_()
     attempts = products.observed_t @ posterior
     expected_right = attempts * chance
-    powers = grid_powers(grid)
-    scored = torch.stack([(products.correct_t @ (posterior @ grid)).double(), right_answers], dim=1)
-    second, first, total = (posterior.sum(0) @ powers).double()
+    answer_variance = (1 - chance).mul_(chance).mul_(flattening)
+    weight = attempts * answer_variance
+    information = over_grid(weight, grid)
+
+    second, first = (posterior @ powers[:, :2]).T
+    # To first order: the students' variance in ability, times the squared derivative of the item's score.
+    ability_variance = products.observed_t @ (second - first.square()) / attempts.sum(1).clamp(min=1e-9)
+    missing = over_grid(weight.mul_(answer_variance), grid) * parameters[:, 0, None, None].square()
+    missing[:, 0, 0] += information[:, 1, 1]
+
+    scored = torch.stack([(products.correct_t @ first.contiguous()).double(), right_answers], dim=1)
+    mean, mean_square = first.mean(dtype=torch.float64), second.mean(dtype=torch.float64)
     return Expectation(
         posterior=posterior,
         chance=chance,
         attempts=attempts,
         gradient=scored - (expected_right @ powers[:, 1:]).double(),
-        information=over_grid(expected_right.mul_(1 - chance), grid),
-        population_mean=first / total,
-        population_sd=(second / total - (first / total) ** 2).sqrt(),
+        information=information,
+        missing_information=missing * ability_variance[:, None, None],
+        population_mean=mean,
+        population_sd=(mean_square - mean**2).sqrt(),
         log_likelihood=(peak + evidence.log()).sum(dtype=torch.float64) + right_answers @ parameters[:, 1],
     )
+
+
+def attenuation(variance: Tensor) -> Tensor:
+    """The k for which the mean of sigmoid(x), over a normal x, is close to sigmoid(k * mean of x) (MacKay, 1992)."""
+    return (variance * (math.pi / 8)).add_(1).rsqrt_()
 
 
 def grid_powers(grid: Tensor) -> Tensor:

@@ -50,9 +50,9 @@ class Workload:
         self._is_query = query_flags(self._test, seed=0)
         self._length = default_test_length(self._test, self._is_query)
 
-    def tasks(self) -> Iterator[Task]:
+    def tasks(self, models: list[str]) -> Iterator[Task]:
         # Rounding can flip a near tie between two items, so results that follow picks get more room.
-        for model in MODELS:
+        for model in models:
             bank = calibrate(self._training, model, device=_CPU)
             yield Task(f"{model}: calibration", partial(self._calibrate, model), 1e-3)
             for selector in SELECTORS:
@@ -61,12 +61,14 @@ class Workload:
             yield Task(f"{model}: one epoch of uats", partial(self._train, bank), 2e-3)
 
     def _calibrate(self, model: str, device: torch.device) -> np.ndarray:
-        parameters = calibrate(self._training, model, device=device).parameters
-        return parameters[["discrimination", "discrimination_se"]].to_numpy()
+        fitted = calibrate(self._training, model, device=device).response_model()
+        return fitted.predict(fitted.prior(1), torch.arange(self._training.shape[1])[None]).numpy()
 
     def _replay(self, bank: Bank, selector: str, device: torch.device) -> np.ndarray:
         context = SelectorContext(bank, bank.response_model(device), seed=0)
-        result = Replay(self._test, self._is_query, self._length, context.model).run(SELECTORS[selector](context))
+        result = Replay(self._test, self._is_query, self._length, device).run(
+            context.model, SELECTORS[selector](context)
+        )
         return result.predictions[f"after_{self._length}"].to_numpy()
 
     def _simulate(self, bank: Bank, device: torch.device) -> np.ndarray:
@@ -77,7 +79,7 @@ class Workload:
         context = SelectorContext(bank, bank.response_model(device), seed=0)
         search = BilevelSearch(context, UatsSettings())
         loss = search.train_epoch(self._training, self._length, epoch=1)
-        result = Replay(self._test, self._is_query, self._length, context.model).run(search.selector)
+        result = Replay(self._test, self._is_query, self._length, device).run(context.model, search.selector)
         return np.array([loss, metrics_by_length(result.predictions.iloc[:50_000])["log_loss"].mean()])
 
 
@@ -95,6 +97,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--students", type=int, default=20_000)
     parser.add_argument("--items", type=int, default=1_000)
     parser.add_argument("--responses-per-student", type=int, default=130)
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     options = parser.parse_args(arguments)
     try:
         device = resolve_device(options.device)
@@ -106,7 +109,7 @@ def main(arguments: list[str] | None = None) -> int:
     print(f"{name} against {torch.get_num_threads()} CPU threads, torch {torch.__version__}, simulated data")
     print(f"{'':36}{'CPU s':>8}{'device s':>10}{'speed-up':>10}{'difference':>12}")
     agrees = []
-    for task in Workload(options.students, options.items, options.responses_per_student).tasks():
+    for task in Workload(options.students, options.items, options.responses_per_student).tasks(options.models):
         (expected, cpu_s), (actual, device_s) = _timed(task, _CPU), _timed(task, device)
         difference = np.abs(actual - expected).mean()
         agrees.append(difference <= task.tolerance)

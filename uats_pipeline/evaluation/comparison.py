@@ -18,6 +18,10 @@ class Method(NamedTuple):
 
 
 REFERENCE = Method("2pl", "fisher")
+# Each fold's choice on validation students, and the two steps that lead to it from the reference.
+RECOMMENDED = Method("recommended", "recommended")
+RECOMMENDED_MODEL = Method("recommended", REFERENCE.selector)
+RECOMMENDED_RULE = Method("recommended", "recommended_untrained")
 _ESTIMATE = ["value", "low", "high"]
 
 

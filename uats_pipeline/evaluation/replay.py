@@ -32,45 +32,58 @@ class ReplayResult:
 
 
 class Replay:
-    """One set of students and their split, ready for any number of selectors."""
+    """One set of students and their split, ready for any number of models and selectors."""
 
-    def __init__(self, responses: ResponseMatrix, is_query: np.ndarray, test_length: int, model: ResponseModel) -> None:
-        self._responses, self._model, self.test_length = responses, model, test_length
-        self._batches = replay_batches(responses, is_query, test_length, model.device)
-        if not self._batches:
-            raise UatsError(f"No student has enough responses for a test of {test_length}. Lower test_length.")
+    def __init__(self, responses: ResponseMatrix, is_query: np.ndarray, test_length: int, device: torch.device) -> None:
+        self.responses, self.test_length = responses, test_length
+        self.batches = replay_batches(responses, is_query, test_length, device)
 
-    @torch.no_grad()
-    def run(self, selector: Selector) -> ReplayResult:
-        test = AdaptiveTest(self._model, selector, FixedLength(self.test_length))
-        traces, chances = zip(*(self._run_batch(test, batch) for batch in self._batches), strict=True)
+    @property
+    def is_empty(self) -> bool:
+        return not self.batches
 
-        responses = self._responses
-        students = np.concatenate([batch.students for batch in self._batches])
-        student_ids = responses.student_ids[np.sort(students)].rename("student_id")
-        positions = np.concatenate([batch.query_responses for batch in self._batches])
-        chance = np.concatenate(chances)[np.argsort(positions)]
-        positions.sort()
-        item_ids = responses.item_table["item_id"]
+    def run(self, model: ResponseModel, selector: Selector) -> ReplayResult:
+        traces, chances, positions = self._run(model, selector)
+        responses, item_ids = self.responses, self.responses.item_table["item_id"]
+        order = np.argsort(positions)
+        positions = positions[order]
         predictions = {
             "student_id": responses.student_ids[responses.student[positions]],
             "item_id": item_ids.array.take(responses.item[positions]),
             "correct": responses.correct[positions],
-            **{f"after_{questions}": column for questions, column in enumerate(chance.T)},
+            **{f"after_{questions}": column[order] for questions, column in enumerate(chances)},
         }
-        trace = Trace.join(list(traces), np.argsort(students))
-        return ReplayResult(trace.table(student_ids, item_ids), pd.DataFrame(predictions))
+        students = np.concatenate([batch.students for batch in self.batches])
+        student_ids = responses.student_ids[np.sort(students)].rename("student_id")
+        return ReplayResult(
+            Trace.join(traces, np.argsort(students)).table(student_ids, item_ids), pd.DataFrame(predictions)
+        )
 
-    def _run_batch(self, test: AdaptiveTest, batch: ReplayBatch) -> tuple[Trace, np.ndarray]:
-        chances: list[Tensor] = []
+    def predict(self, model: ResponseModel, selector: Selector) -> tuple[np.ndarray, np.ndarray]:
+        """The query responses' chances (lengths, responses) and their outcomes, without building tables."""
+        _, chances, positions = self._run(model, selector)
+        return chances, self.responses.correct[positions].astype(bool)
 
-        def predicting() -> Iterator[Sittings]:
-            for sittings in test.run(batch.pool, batch.answer):
-                chances.append(self._model.predict(sittings.belief, batch.query.items))
-                yield sittings
+    @torch.no_grad()
+    def _run(self, model: ResponseModel, selector: Selector) -> tuple[list[Trace], np.ndarray, np.ndarray]:
+        if self.is_empty:
+            raise UatsError(f"No student has enough responses for a test of {self.test_length}. Lower test_length.")
+        test = AdaptiveTest(model, selector, FixedLength(self.test_length))
+        traces, chances = zip(*(_run_batch(test, batch) for batch in self.batches), strict=True)
+        positions = np.concatenate([batch.query_responses for batch in self.batches])
+        return list(traces), np.concatenate(chances, axis=1), positions
 
-        trace = Trace.follow(predicting())
-        return trace, torch.stack(chances, dim=-1)[batch.query.present].cpu().numpy()
+
+def _run_batch(test: AdaptiveTest, batch: ReplayBatch) -> tuple[Trace, np.ndarray]:
+    chances: list[Tensor] = []
+
+    def predicting() -> Iterator[Sittings]:
+        for sittings in test.run(batch.pool, batch.answer):
+            chances.append(test.model.predict(sittings.belief, batch.query.items))
+            yield sittings
+
+    trace = Trace.follow(predicting())
+    return trace, torch.stack(chances)[:, batch.query.present].cpu().numpy()
 
 
 def chances_by_length(predictions: pd.DataFrame) -> np.ndarray:

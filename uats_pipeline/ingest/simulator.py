@@ -31,10 +31,10 @@ class Population:
         group_gap: How far group B's mean ability lies above group A's, in standard deviations.
     """
 
-    students: int = 1500
+    students: int = 1000
     items: int = 300
     skills: int = 6
-    responses_per_student: int | None = 90
+    responses_per_student: int | None = 80
     skill_sd: float = 0.7
     popularity_sd: float = 0.6
     activity_sd: float = 0.3

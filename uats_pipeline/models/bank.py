@@ -1,6 +1,7 @@
 """A calibrated item bank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 import torch
@@ -17,17 +18,21 @@ class Bank:
 
     Attributes:
         model: The response model's registered name.
+        structure: The options of its own that it was fitted with.
         parameters: One row per item: `item_id`, the model's parameters and their standard errors,
             `responses`, `proportion_correct`, `flag` and `skills`.
         weights: The tensors behind `response_model`.
         item_prior: The estimated distribution of item parameters; empty under ``prior=None``.
+        candidates: The structures that validation students chose among, if they did, with their losses.
     """
 
     model: str
+    structure: dict[str, Any]
     parameters: pd.DataFrame
     weights: dict[str, Tensor]
     item_prior: dict[str, float]
     convergence: Convergence
+    candidates: list[dict[str, Any]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.parameters)

@@ -1,14 +1,14 @@
 """From a response log to a bank."""
 
 import warnings
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 
 from uats_pipeline.devices import resolve_device
-from uats_pipeline.errors import ConvergenceWarning, UatsError, UnlinkedScalesWarning
+from uats_pipeline.errors import ConvergenceWarning, UatsError, UnlinkedScalesWarning, suggest
 from uats_pipeline.ingest.log import ResponseLog
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.interface import FitOptions
@@ -22,16 +22,18 @@ def calibrate(
     model: str = "2pl",
     *,
     prior: Literal["estimated"] | None = "estimated",
-    tolerance: float = 1e-4,
+    tolerance: float | None = None,
     max_iterations: int = 500,
     device: str | torch.device = "auto",
+    **structure: Any,
 ) -> Bank:
     """Estimate item parameters on a scale where the students' abilities are standard normal.
 
     Args:
         prior: ``"estimated"`` shrinks each item toward the bank's own distribution, so that an item with few
             answers stays usable. None gives plain marginal maximum likelihood.
-        tolerance: Stop when no parameter moves this much in one iteration.
+        tolerance: Stop when an iteration changes less than this. None is the model's own default.
+        structure: The model's own options. `mirt` has `dimensions`, `guessing` and `residual_sd`.
     """
     family = MODELS[model]
     if not isinstance(log, ResponseLog | ResponseMatrix):
@@ -40,21 +42,27 @@ def calibrate(
         raise UatsError(f"prior is {prior!r}. Use 'estimated' or None.")
     if max_iterations < 1:
         raise UatsError("max_iterations must be at least 1.")
+    for option in structure.keys() - family.structure.keys():
+        known = [*family.structure, "prior", "tolerance", "max_iterations", "device"]
+        raise UatsError(f"{model} has no option '{option}'. {suggest(option, known)}")
+    structure = family.structure | structure
     responses = log if isinstance(log, ResponseMatrix) else ResponseMatrix.from_log(log)
     if not len(responses.item):
         raise UatsError("There are no responses to calibrate.")
     if unlinked := describe_unlinked(responses):
         warnings.warn(unlinked, UnlinkedScalesWarning, stacklevel=2)
 
-    fit = family.fit(responses, FitOptions(prior is not None, tolerance, max_iterations, resolve_device(device)))
+    fit = family.fit(
+        responses, FitOptions(structure, prior is not None, tolerance, max_iterations, resolve_device(device))
+    )
     if not fit.convergence.converged:
         warnings.warn(
-            f"The {model} calibration did not converge in {max_iterations} iterations: a parameter still "
-            f"moved by {fit.convergence.largest_changes[-1]:.2g}. Raise max_iterations.",
+            f"The {model} calibration did not converge in {max_iterations} iterations: the last change was "
+            f"{fit.convergence.changes[-1]:.2g}. Raise max_iterations.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    return Bank(model, _item_table(responses, fit.parameters), fit.weights, fit.item_prior, fit.convergence)
+    return Bank(model, structure, _item_table(responses, fit.parameters), fit.weights, fit.item_prior, fit.convergence)
 
 
 def _item_table(responses: ResponseMatrix, parameters: pd.DataFrame) -> pd.DataFrame:

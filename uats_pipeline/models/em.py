@@ -1,7 +1,7 @@
 """Marginal maximum likelihood for logistic items: EM (Bock and Aitkin) with parameter expansion.
 
-With an estimated prior, each step averages over the items' uncertainty (Gaussian variational EM). Point
-estimates alone would make a bank of thinly answered items look flatter and more alike than it is.
+With an estimated prior, each step of the 1PL and 2PL averages over the items' uncertainty (Gaussian variational
+EM). Point estimates alone would make a bank of thinly answered items look flatter and more alike than it is.
 """
 
 from dataclasses import dataclass, replace
@@ -10,18 +10,22 @@ import torch
 from torch import Tensor
 
 from uats_pipeline.models.interface import Convergence, FitOptions
-from uats_pipeline.models.item_prior import ItemPrior
+from uats_pipeline.models.item_prior import TYPICAL_MEAN, ItemPrior
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
-from uats_pipeline.models.quadrature import Expectation, attenuation, calibration_grid, expectation
+from uats_pipeline.models.quadrature import Expectation, calibration_grid, expectation
+from uats_pipeline.models.small_matrices import diagonals
 from uats_pipeline.models.standard_errors import parameter_covariance
+from uats_pipeline.models.step_control import StepControl
+from uats_pipeline.models.uncertain_answer import attenuation
 
+_TOLERANCE = 1e-4
 _LONGEST_STEP = 1.0
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Each item's (slope, intercept), (items, 2), and their covariance, (items, 2, 2), on the CPU."""
+    """Each item's slope, intercept and any logit of guessing, (items, P), and their covariance, on the CPU."""
 
     parameters: Tensor
     covariance: Tensor
@@ -29,39 +33,46 @@ class Estimates:
     convergence: Convergence
 
 
-def estimate_items(responses: ResponseMatrix, options: FitOptions, *, shared_slope: bool) -> Estimates:
+def estimate_items(
+    responses: ResponseMatrix, options: FitOptions, *, shared_slope: bool = False, guessing: bool = False
+) -> Estimates:
     products = ResponseProducts(responses, options.device)
     grid = calibration_grid(responses.counts, options.device)
-    wrong, right = torch.from_numpy(responses.item_outcomes).to(options.device).double().T
-    parameters = torch.stack([torch.ones_like(right), 1.2 * ((right + 1) / (wrong + 1)).log()], dim=1)
-    prior = ItemPrior.start(shared_slope=shared_slope, is_estimated=options.estimate_prior, like=parameters)
-
-    log_likelihoods: list[float] = []
-    changes: list[float] = []
+    parameters = starting_values(responses, options.device)[:, : 3 if guessing else 2]
+    prior = ItemPrior.start(parameters, shared_slope=shared_slope, is_estimated=options.estimate_prior)
     uncertainty = parameters.new_zeros(len(parameters), 2, 2)
-    while True:
-        step = expectation(products, right, parameters, uncertainty, grid)
-        improved, improved_prior = _maximize(parameters, prior, step)
-        log_likelihoods.append(float(step.log_likelihood))
-        changes.append(float((improved - parameters).abs().max()))
-        if changes[-1] < options.tolerance or len(changes) == options.max_iterations:
-            break
-        parameters, prior = improved, improved_prior
-        if prior.is_estimated:
-            uncertainty = prior.posterior_covariance(step.information)
+
+    record = Convergence(options.tolerance or _TOLERANCE)
+    steps = StepControl(parameters, _LONGEST_STEP)
+    while not record.is_over(options.max_iterations):
+        step = expectation(products, parameters, uncertainty, grid)
+        target, covariance, prior = prior.newton_step(
+            parameters, step.gradient, step.information, step.missing_information
+        )
+        if prior.is_estimated and not guessing:
+            uncertainty = covariance
+        standardize = _standardizing(step, parameters)
+        move = target @ standardize - parameters
+        record.add(float(step.log_likelihood), float(move.abs().max()))
+        parameters, prior = parameters + steps.limit(move), replace(prior, mean=prior.mean @ standardize)
 
     covariance = parameter_covariance(products, step, parameters, prior, grid)
-    convergence = Convergence(changes[-1] < options.tolerance, options.tolerance, log_likelihoods, changes)
     if not shared_slope:
         # The curve that predicts best is the mean curve, which is flatter than the curve of the mean parameters.
-        improved = improved * attenuation(uncertainty[:, 0, 0] + uncertainty[:, 1, 1])[:, None]
-    return Estimates(improved.cpu(), covariance.cpu(), improved_prior, convergence)
+        parameters[:, :2] *= attenuation(diagonals(uncertainty).sum(1, keepdim=True))
+    return Estimates(parameters.cpu(), covariance.cpu(), prior, record)
 
 
-def _maximize(parameters: Tensor, prior: ItemPrior, step: Expectation) -> tuple[Tensor, ItemPrior]:
-    """One Newton step for every item, then a change of scale that makes the population standard again."""
-    target, prior = prior.newton_step(parameters, step.gradient, step.information, step.missing_information)
-    move = (target - parameters).clamp(-_LONGEST_STEP, _LONGEST_STEP)
-    standardize = torch.eye(2).to(parameters)
-    standardize[0, 0], standardize[0, 1] = step.population_sd, step.population_mean
-    return (parameters + move) @ standardize, replace(prior, mean=prior.mean @ standardize)
+def starting_values(responses: ResponseMatrix, device: torch.device) -> Tensor:
+    """Slope, intercept and logit of guessing, (items, 3)."""
+    wrong, right = torch.from_numpy(responses.item_outcomes).to(device).double().T
+    parameters = right.new_tensor(TYPICAL_MEAN).repeat(len(right), 1)
+    parameters[:, 1] = 1.2 * ((right + 1) / (wrong + 1)).log()
+    return parameters
+
+
+def _standardizing(step: Expectation, parameters: Tensor) -> Tensor:
+    """The change of item parameters that gives the posterior population mean 0 and variance 1 again."""
+    change = torch.eye(parameters.shape[1]).to(parameters)
+    change[0, 0], change[0, 1] = step.population_sd, step.population_mean
+    return change

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, embedding_bag, logsigmoid
+from torch.nn.functional import embedding, embedding_bag
+
+from uats_pipeline.models.logistic_items import LogisticItems, log_chances
 
 NODES = 121
 ABILITY_LIMIT = 6.0
@@ -44,17 +46,15 @@ class GridBelief:
         return self.standard_error.square()[:, None, None]
 
 
-class GridModel:
-    """``P(right) = sigmoid(slope * ability + intercept)``."""
-
-    def __init__(self, slope: Tensor, intercept: Tensor) -> None:
-        self.device = slope.device
-        self._slope, self._intercept = slope, intercept
-        self._grid = torch.linspace(-ABILITY_LIMIT, ABILITY_LIMIT, NODES, dtype=slope.dtype, device=self.device)
-        logits = torch.addr(intercept[:, None], slope, self._grid)
-        self._chance = logits.sigmoid()
+class GridModel(LogisticItems):
+    def __init__(self, loadings: Tensor, intercept: Tensor, guessing: Tensor | None = None) -> None:
+        super().__init__(loadings, intercept, guessing)
+        self._grid = torch.linspace(-ABILITY_LIMIT, ABILITY_LIMIT, NODES, dtype=loadings.dtype, device=self.device)
+        logits = torch.addr(intercept[:, None], loadings[:, 0], self._grid)
+        log_right, log_wrong = log_chances(logits, None if guessing is None else guessing[:, None])
+        self._chance = log_right.exp()
         # Row 2j is a wrong answer to item j, and row 2j + 1 a right one.
-        self._log_likelihood = logsigmoid(torch.stack([-logits, logits], dim=1)).flatten(0, 1)
+        self._log_likelihood = torch.stack([log_wrong, log_right], dim=1).flatten(0, 1)
 
     def prior(self, students: int) -> GridBelief:
         return GridBelief((-self._grid.square() / 2).log_softmax(0).expand(students, -1), self._grid)
@@ -73,7 +73,3 @@ class GridModel:
         if len(self._chance) <= _WHOLE_BANK_RATIO * items.shape[1]:
             return (belief.weights @ self._chance.T).gather(1, items)
         return (belief.weights[:, None] @ embedding(items, self._chance).mT)[:, 0]
-
-    def linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        slope = self._slope.take(items)
-        return torch.addcmul(self._intercept.take(items), slope, ability), slope[..., None]

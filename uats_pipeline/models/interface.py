@@ -4,8 +4,8 @@ Shapes: S students, K items per student, D ability dimensions. Wherever a method
 indices into the bank, shaped (S, K), or (1, K) when all students share them.
 """
 
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 import pandas as pd
 import torch
@@ -55,19 +55,32 @@ class ResponseModel(Protocol[ModelBelief]):
     def linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """The logit of a right answer at `ability` (S, D), and its gradient: (S, K) and (S or 1, K, D)."""
 
+    def anticipate(self, belief: ModelBelief, items: Tensor) -> tuple[Tensor, Tensor]:
+        """`w` (S, K) and `a` (S or 1, K, D): an answer is expected to take ``w S a a' S`` off the covariance S."""
+
 
 @dataclass(frozen=True)
 class Convergence:
-    """How a calibration went. The lists hold one entry per iteration."""
+    """How a calibration went, with one entry per iteration. What a change measures depends on the model."""
 
-    converged: bool
     tolerance: float
-    log_likelihoods: list[float]
-    largest_changes: list[float]
+    log_likelihoods: list[float] = field(default_factory=list)
+    changes: list[float] = field(default_factory=list)
 
     @property
     def iterations(self) -> int:
-        return len(self.largest_changes)
+        return len(self.changes)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.changes) and self.changes[-1] < self.tolerance
+
+    def add(self, log_likelihood: float, change: float) -> None:
+        self.log_likelihoods.append(log_likelihood)
+        self.changes.append(change)
+
+    def is_over(self, max_iterations: int, at_least: int = 1) -> bool:
+        return self.iterations >= max_iterations or (self.converged and self.iterations >= at_least)
 
 
 @dataclass(frozen=True)
@@ -88,14 +101,21 @@ class Fit:
 
 @dataclass(frozen=True)
 class FitOptions:
+    """A `tolerance` of None is the model's own. `structure` has a value for each key of the family's."""
+
+    structure: dict[str, Any]
     estimate_prior: bool
-    tolerance: float
+    tolerance: float | None
     max_iterations: int
     device: torch.device
 
 
 class ModelFamily(Protocol):
     """An entry of the model registry."""
+
+    @property
+    def structure(self) -> dict[str, Any]:
+        """The model's own options, with their defaults."""
 
     def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit: ...
 

@@ -1,4 +1,4 @@
-"""A normal prior over items' (slope, intercept), estimated from the items themselves.
+"""A normal prior over items' (slope, intercept, logit of guessing), estimated from the items themselves.
 
 Each item's likelihood is taken as the quadratic that Newton's method sees. Everything is written with the
 prior's variance and never its inverse, so a slope variance of zero is allowed, and gives the 1PL.
@@ -9,74 +9,72 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from uats_pipeline.models.small_matrices import diagonals, times
+
 # What is assumed of a bank before any data. It matters only when there are few items.
-_TYPICAL_MEAN = (1.0, 0.0)
-_TYPICAL_VARIANCE = (0.4**2, 1.2**2)
-_VARIANCE_OF_MEAN = (0.5**2, 2.0**2)
-_TYPICAL_ITEMS = 4.0
+TYPICAL_MEAN = (1.0, 0.0, -2.0)
+TYPICAL_VARIANCE = (0.4**2, 1.2**2, 0.7**2)
+TYPICAL_ITEMS = 4.0
+_VARIANCE_OF_MEAN = (0.5**2, 2.0**2, 1.0**2)
 # Stands for "no prior": too wide to move an estimate that exists, but keeps the others finite.
-_FLAT_VARIANCE = 30.0**2
+FLAT_VARIANCE = (30.0**2, 30.0**2, 5.0**2)
 
 
 @dataclass(frozen=True)
 class ItemPrior:
-    """Independent normals on slope and intercept. `mean` and `variance` are (2,)."""
+    """Independent normals. `mean` and `variance` have one entry for each of an item's P parameters."""
 
     mean: Tensor
     variance: Tensor
     is_estimated: bool
 
     @classmethod
-    def start(cls, *, shared_slope: bool, is_estimated: bool, like: Tensor) -> "ItemPrior":
-        variance = like.new_tensor(_TYPICAL_VARIANCE if is_estimated else (_FLAT_VARIANCE, _FLAT_VARIANCE))
+    def start(cls, parameters: Tensor, *, shared_slope: bool, is_estimated: bool) -> "ItemPrior":
+        variance = _leading(TYPICAL_VARIANCE if is_estimated else FLAT_VARIANCE, parameters)
         if shared_slope:
             variance[0] = 0.0
-        return cls(like.new_tensor(_TYPICAL_MEAN), variance, is_estimated)
+        return cls(_leading(TYPICAL_MEAN, parameters), variance, is_estimated)
 
     def posterior_covariance(self, information: Tensor) -> Tensor:
-        """``(information + diag(variance)^-1)^-1`` for each item, (items, 2, 2)."""
-        slope, intercept = self.variance
-        first = 1 + information[:, 0, 0] * slope
-        second = 1 + information[:, 1, 1] * intercept
-        cross = -information[:, 0, 1] * slope * intercept
-        determinant = first * second + cross * information[:, 0, 1]
-        return symmetric(slope * second, cross, intercept * first) / determinant[:, None, None]
+        """``(information + diag(variance)^-1)^-1`` for each item, (items, P, P)."""
+        scaled = information * self.variance
+        diagonals(scaled).add_(1)
+        return self.variance[:, None] * torch.linalg.inv_ex(scaled).inverse
 
     def newton_step(
         self, parameters: Tensor, gradient: Tensor, information: Tensor, missing_information: Tensor
-    ) -> tuple[Tensor, "ItemPrior"]:
-        """New item parameters (items, 2) and a new prior, from each item's gradient and information."""
+    ) -> tuple[Tensor, Tensor, "ItemPrior"]:
+        """New item parameters (items, P), their covariance, and a new prior."""
         covariance = self.posterior_covariance(information)
         # The share of each item's evidence that the item does not absorb is evidence about the mean.
-        passed_on = torch.eye(2).to(information) - _product(information, covariance)
-        mean_information = _product(passed_on, information).sum(0)
-        pull = gradient + _apply(information, parameters - self.mean)
-        anchor = 1 / parameters.new_tensor(_VARIANCE_OF_MEAN if self.is_estimated else (_FLAT_VARIANCE,) * 2)
+        passed_on = -(information @ covariance)
+        diagonals(passed_on).add_(1)
+        pull = gradient + times(information, parameters - self.mean)
+        anchor = 1 / _leading(_VARIANCE_OF_MEAN if self.is_estimated else FLAT_VARIANCE, parameters)
+        curvature = torch.einsum("jab,jbc->ac", passed_on, information) + anchor.diag()
+        # Near zero guessing the information vanishes faster than the gradient, and scoring alone overshoots.
+        diagonals(curvature)[2:] += gradient[:, 2:].sum(0).abs()
         mean_step = torch.linalg.solve(
-            mean_information + anchor.diag(),
-            _apply(passed_on, pull).sum(0) + anchor * (parameters.new_tensor(_TYPICAL_MEAN) - self.mean),
+            curvature,
+            torch.einsum("jab,jb->a", passed_on, pull) + anchor * (_leading(TYPICAL_MEAN, parameters) - self.mean),
         )
-        deviation = _apply(covariance, pull - information @ mean_step)
+        deviation = times(covariance, pull - information @ mean_step)
         prior = replace(self, mean=self.mean + mean_step)
         if self.is_estimated:
-            # MacKay's fixed point: squared deviations over the number of items that the data determines.
             # Deviations are smaller when abilities are uncertain; ignoring that would shrink thin banks too far.
-            lost = _product(_product(covariance, missing_information), passed_on.mT)
-            determined = (1 - (passed_on + lost).diagonal(dim1=1, dim2=2)).sum(0).clamp(min=0)
-            squares = deviation.square().sum(0) + _TYPICAL_ITEMS * parameters.new_tensor(_TYPICAL_VARIANCE)
-            prior = replace(prior, variance=squares / (determined + _TYPICAL_ITEMS) * (self.variance > 0))
-        return prior.mean + deviation, prior
+            lost = torch.einsum("jab,jab->a", covariance @ missing_information, passed_on)
+            determined = ((1 - diagonals(passed_on)).sum(0) - lost).clamp(min=0)
+            variance = estimate_variance(deviation.square().sum(0), determined, _leading(TYPICAL_VARIANCE, parameters))
+            # The likelihood is too far from quadratic in guessing for its spread to be estimated this way.
+            variance[2:] = self.variance[2:]
+            prior = replace(prior, variance=variance * (self.variance > 0))
+        return prior.mean + deviation, covariance, prior
 
 
-def symmetric(first: Tensor, cross: Tensor, second: Tensor) -> Tensor:
-    """Symmetric 2 x 2 matrices from their three entries."""
-    return torch.stack([first, cross, cross, second], dim=-1).unflatten(-1, (2, 2))
+def estimate_variance(squares: Tensor, determined: Tensor, typical: Tensor) -> Tensor:
+    """MacKay's fixed point: squared deviations over the number of them that the data determines."""
+    return (squares + TYPICAL_ITEMS * typical) / (determined + TYPICAL_ITEMS)
 
 
-# Batched matmul is slow on 2 x 2 matrices; broadcasting is not.
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    return left[:, :, :1] * right[:, :1] + left[:, :, 1:] * right[:, 1:]
-
-
-def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return matrices[:, :, 0] * vectors[:, :1] + matrices[:, :, 1] * vectors[:, 1:]
+def _leading(values: tuple[float, ...], parameters: Tensor) -> Tensor:
+    return parameters.new_tensor(values[: parameters.shape[1]])

@@ -1,6 +1,7 @@
 """The matrix products of calibration, stored sparse or dense, whichever is faster for the log."""
 
 import warnings
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,47 +14,75 @@ DENSE_ABOVE = 0.15
 
 
 class ResponseProducts:
-    """The 0/1 matrices `observed` and `correct` (students x items) and their transposes, on a device."""
+    """The log on a device.
 
-    def __init__(self, responses: ResponseMatrix, device: torch.device) -> None:
-        students, items = responses.shape
-        self.is_dense = len(responses.item) > DENSE_ABOVE * students * items
-        outcomes = sparse.csr_array((responses.correct + 1, responses.item, responses.offsets), responses.shape)
-        if self.is_dense:
-            table = torch.from_numpy(outcomes.toarray()).to(device)
-            self.observed, self.correct = table.clamp(max=1).float(), (table >> 1).float()
-            self.observed_t, self.correct_t = self.observed.T, self.correct.T
+    A "per response" tensor is students x items when dense, and otherwise has one entry per response.
+
+    Attributes:
+        observed: The 0/1 matrix, students x items, of who met what. `observed_t` is its transpose.
+        correct: The same for right answers, with `correct_t`.
+        present: Per response: 1 where there is one.
+        outcomes: Per response: 1 where it is right.
+    """
+
+    def __init__(self, responses: ResponseMatrix, device: torch.device, dense_above: float = DENSE_ABOVE) -> None:
+        self._responses, self._device = responses, device
+        self.students, self.items = responses.shape
+        self.count = len(responses.item)
+        self._is_dense = self.count > dense_above * self.students * self.items
+        if self._is_dense:
+            table = torch.from_numpy(self._with_values(responses.correct + 1).toarray()).to(device)
+            self.present, self.outcomes = table.clamp(max=1).float(), (table >> 1).float()
         else:
-            self.observed, self.correct = _compressed(outcomes, device)
-            self.observed_t, self.correct_t = _compressed(outcomes.T.tocsr(), device)
+            self.outcomes = torch.from_numpy(responses.correct).to(device).float()
+            self.present = torch.ones_like(self.outcomes)
+        self.observed, self.correct = self.matrix(self.present), self.matrix(self.outcomes)
+        self.observed_t, self.correct_t = self.transposed(self.present), self.transposed(self.outcomes)
 
-    def residuals(self, weight: Tensor, by_student: Tensor, by_item: Tensor) -> Tensor:
-        """``correct * weight - by_student @ by_item.T`` where a response exists, laid out for `item_sums`.
+    def matrix(self, per_response: Tensor) -> Tensor:
+        """Students x items, to multiply by. The values must be 0 where there is no response."""
+        if self._is_dense:
+            return per_response
+        offsets, items = self._by_student
+        return compressed_rows(offsets, items, per_response, (self.students, self.items))
 
-        Shapes: `weight` (students,), `by_student` (students, nodes), `by_item` (items, nodes).
-        """
-        if self.is_dense:
-            return (self.correct * weight[:, None]).addmm_(by_student, by_item.T, alpha=-1).mul_(self.observed)
-        expected = torch.sparse.sampled_addmm(self.observed_t, by_item, by_student.T, beta=0.0).values()
-        return self.correct_t.values() * weight[self.correct_t.col_indices()] - expected
+    def transposed(self, per_response: Tensor) -> Tensor:
+        if self._is_dense:
+            return per_response.T
+        offsets, students, order = self._by_item
+        return compressed_rows(offsets, students, per_response.index_select(0, order), (self.items, self.students))
+
+    def dot(self, by_student: Tensor, by_item: Tensor) -> Tensor:
+        """Per response: the student's row of `by_student` times the item's row of `by_item`."""
+        if self._is_dense:
+            return by_student @ by_item.T
+        return torch.sparse.sampled_addmm(self.observed, by_student, by_item.T, beta=0.0).values()
+
+    def of_item(self, values: Tensor) -> Tensor:
+        """Per response: the value of its item."""
+        return values[None] if self._is_dense else values.index_select(0, self._by_student[1])
 
     def item_sums(self, per_response: Tensor) -> Tensor:
-        """Add up values laid out like `residuals` for each item."""
-        if self.is_dense:
-            return per_response.sum(0)
-        return torch.segment_reduce(per_response, "sum", offsets=self.observed_t.crow_indices())
+        return self.transposed(per_response) @ per_response.new_ones(self.students)
+
+    @cached_property
+    def _by_student(self) -> list[Tensor]:
+        return self._indices(self._responses.offsets, self._responses.item)
+
+    @cached_property
+    def _by_item(self) -> list[Tensor]:
+        columns = self._with_values(np.arange(self.count, dtype=np.int32)).tocsc()
+        return self._indices(columns.indptr, columns.indices, columns.data)
+
+    def _with_values(self, values: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array((values, self._responses.item, self._responses.offsets), self._responses.shape)
+
+    def _indices(self, *arrays: np.ndarray) -> list[Tensor]:
+        # 32-bit indices go to the sparse kernels without a copy in every product.
+        return [torch.from_numpy(array.astype(np.int32, copy=False)).to(self._device) for array in arrays]
 
 
-def _compressed(outcomes: sparse.csr_array, device: torch.device) -> tuple[Tensor, Tensor]:
-    # 32-bit indices go to the sparse kernels without a copy in every product.
-    offsets, columns = (
-        torch.from_numpy(array.astype(np.int32, copy=False)).to(device) for array in (outcomes.indptr, outcomes.indices)
-    )
-    correct = torch.from_numpy(outcomes.data - 1).to(device).float()
+def compressed_rows(offsets: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-        observed, right = (
-            torch.sparse_csr_tensor(offsets, columns, values, outcomes.shape, check_invariants=False)
-            for values in (torch.ones_like(correct), correct)
-        )
-    return observed, right
+        return torch.sparse_csr_tensor(offsets, columns, values, shape, check_invariants=False)

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, threshold
 
-from uats_pipeline.models.item_prior import symmetric
+from uats_pipeline.models.logistic_items import log_chances
 from uats_pipeline.models.products import ResponseProducts
+from uats_pipeline.models.small_matrices import outer
+from uats_pipeline.models.uncertain_answer import attenuation
 
 _ABILITY_LIMIT = 5.5
 _INFORMATION_PER_ITEM = 0.3
@@ -26,17 +28,21 @@ def calibration_grid(responses_per_student: np.ndarray, device: torch.device) ->
 
 @dataclass(frozen=True)
 class Expectation:
-    """Attributes:
-    posterior: (students, nodes), each row adding up to 1.
-    chance: Of a right answer, (items, nodes).
-    attempts: The expected number of students who met each item at each node, (items, nodes).
-    gradient: Of the marginal log-likelihood in (slope, intercept), (items, 2).
-    information: What it would be if abilities were known, (items, 2, 2).
-    missing_information: Roughly how much of that is lost because they are not.
+    """One E-step. An item has P parameters: slope, intercept and, in the 3PL, the logit of guessing.
+
+    Attributes:
+        posterior: (students, nodes), each row adding up to 1.
+        chance: Of a right answer, (items, nodes).
+        basis: The derivative of that chance's logit in each parameter, (items or 1, nodes, P).
+        attempts: The expected number of students who met each item at each node, (items, nodes).
+        gradient: Of the marginal log-likelihood, (items, P).
+        information: What it would be if abilities were known, (items, P, P).
+        missing_information: Roughly how much of that is lost because they are not.
     """
 
     posterior: Tensor
     chance: Tensor
+    basis: Tensor
     attempts: Tensor
     gradient: Tensor
     information: Tensor
@@ -46,66 +52,71 @@ class Expectation:
     log_likelihood: Tensor
 
 
-def expectation(
-    products: ResponseProducts, right_answers: Tensor, parameters: Tensor, covariance: Tensor, grid: Tensor
-) -> Expectation:
-    """One E-step, averaged over each item's normal `parameters` (items, 2) and `covariance` (items, 2, 2).
+def expectation(products: ResponseProducts, parameters: Tensor, covariance: Tensor, grid: Tensor) -> Expectation:
+    """Averaged over each item's slope and intercept, which are normal with `covariance` (items, 2, 2).
 
-    `right_answers` counts each item's correct responses.
+    With guessing, that covariance must be zero.
     """
-    slope, intercept = parameters.float().T.contiguous()
-    powers = grid_powers(grid)
-    terms = torch.stack([covariance[:, 0, 0], 2 * covariance[:, 0, 1], covariance[:, 1, 1]], dim=1)
-    flattening = attenuation(terms.float() @ powers.T)
+    slope, intercept, *guessing_logit = parameters.float().T.contiguous()
+    line = torch.stack([grid, torch.ones_like(grid)], dim=1)
+    flattening = attenuation(covariance.float().flatten(1) @ outer(line).flatten(1).T)
     logits = torch.addr(intercept[:, None], slope, grid).mul_(flattening)
 
-    # log P = log(1 - P) + logit, so right answers enter through one weighted score per student.
-    joint = products.observed @ logsigmoid(-logits).div_(flattening)
-    joint.addr_(products.correct @ slope, grid).add_((-grid.square() / 2).log_softmax(0))
+    if guessing_logit:
+        guessing = guessing_logit[0].sigmoid()[:, None]
+        log_right, log_wrong = log_chances(logits, guessing)
+        joint = products.observed @ log_wrong + products.correct @ (log_right - log_wrong)
+        posterior, log_likelihood = _normalize(joint, grid)
+        chance = log_right.exp_()
+        earned = logits.sigmoid_() / chance
+        basis = torch.stack([earned * grid, earned, guessing / chance], dim=-1)
+        scored = ((products.correct_t @ posterior)[:, None] @ basis)[:, 0]
+    else:
+        # log P = log(1 - P) + logit, so right answers enter through one weighted score per student.
+        joint = (products.observed @ logsigmoid(-logits).div_(flattening)).addr_(products.correct @ slope, grid)
+        posterior, log_likelihood = _normalize(joint, grid)
+        chance, basis = logits.sigmoid_(), line[None]
+        scored = products.correct_t @ (posterior @ line)
+        log_likelihood += scored[:, 1].round().double() @ parameters[:, 1]
+
+    attempts = products.observed_t @ posterior
+    answer_variance = (1 - chance).mul_(chance).mul_(flattening)
+    weight = attempts * answer_variance
+    information = over_grid(weight, basis)
+
+    mean, mean_square = (posterior @ torch.stack([grid, grid.square()], dim=1)).T
+    # To first order: the students' variance in ability, times the squared derivative of the item's score in it.
+    ability_variance = products.observed_t @ (mean_square - mean.square()) / attempts.sum(1).clamp(min=1e-9)
+    missing = over_grid(weight.mul_(answer_variance).mul_((slope[:, None] * basis[..., 1]).square_()), basis)
+    missing[:, 0, 0] += information[:, 1, 1]
+
+    population_mean = mean.mean(dtype=torch.float64)
+    return Expectation(
+        posterior=posterior,
+        chance=chance,
+        basis=basis,
+        attempts=attempts,
+        gradient=scored.double() - ((attempts * chance)[:, None] @ basis.squeeze(0))[:, 0].double(),
+        information=information,
+        missing_information=missing * ability_variance[:, None, None],
+        population_mean=population_mean,
+        population_sd=(mean_square.mean(dtype=torch.float64) - population_mean**2).sqrt(),
+        log_likelihood=log_likelihood,
+    )
+
+
+def over_grid(weights: Tensor, basis: Tensor) -> Tensor:
+    """For each item, the sum over nodes of its weight times the outer product of `basis`: (items, P, P)."""
+    if len(basis) == 1:
+        return (weights @ outer(basis[0]).flatten(1)).double().unflatten(1, (basis.shape[2], -1))
+    return ((basis * weights[..., None]).mT @ basis).double()
+
+
+def _normalize(log_likelihoods: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+    """The posteriors under a standard normal population, made in place, and the log of the total evidence."""
+    joint = log_likelihoods.add_((-grid.square() / 2).log_softmax(0))
     peak = joint.amax(1, keepdim=True)
     posterior = joint.sub_(peak).clamp_(min=_LEAST_LOG_WEIGHT - 1).exp_()
     threshold(posterior, math.exp(_LEAST_LOG_WEIGHT), 0.0, inplace=True)
     evidence = posterior.sum(1, keepdim=True)
-    posterior.div_(evidence)
-
-    chance = logits.sigmoid_()
-    attempts = products.observed_t @ posterior
-    expected_right = attempts * chance
-    answer_variance = (1 - chance).mul_(chance).mul_(flattening)
-    weight = attempts * answer_variance
-    information = over_grid(weight, grid)
-
-    second, first = (posterior @ powers[:, :2]).T
-    # To first order: the students' variance in ability, times the squared derivative of the item's score.
-    ability_variance = products.observed_t @ (second - first.square()) / attempts.sum(1).clamp(min=1e-9)
-    missing = over_grid(weight.mul_(answer_variance), grid) * parameters[:, 0, None, None].square()
-    missing[:, 0, 0] += information[:, 1, 1]
-
-    scored = torch.stack([(products.correct_t @ first.contiguous()).double(), right_answers], dim=1)
-    mean, mean_square = first.mean(dtype=torch.float64), second.mean(dtype=torch.float64)
-    return Expectation(
-        posterior=posterior,
-        chance=chance,
-        attempts=attempts,
-        gradient=scored - (expected_right @ powers[:, 1:]).double(),
-        information=information,
-        missing_information=missing * ability_variance[:, None, None],
-        population_mean=mean,
-        population_sd=(mean_square - mean**2).sqrt(),
-        log_likelihood=(peak + evidence.log()).sum(dtype=torch.float64) + right_answers @ parameters[:, 1],
-    )
-
-
-def attenuation(variance: Tensor) -> Tensor:
-    """The k for which the mean of sigmoid(x), over a normal x, is close to sigmoid(k * mean of x) (MacKay, 1992)."""
-    return (variance * (math.pi / 8)).add_(1).rsqrt_()
-
-
-def grid_powers(grid: Tensor) -> Tensor:
-    """The columns theta^2, theta and 1."""
-    return torch.stack([grid.square(), grid, torch.ones_like(grid)], dim=1)
-
-
-def over_grid(weights: Tensor, grid: Tensor) -> Tensor:
-    """The sum over nodes of ``weights (theta, 1) (theta, 1)'`` for each item, (items, 2, 2)."""
-    return symmetric(*(weights @ grid_powers(grid)).double().T)
+    return posterior.div_(evidence), (peak + evidence.log()).sum(dtype=torch.float64)

@@ -12,5 +12,8 @@ MODELS: "Registry[ModelFamily]" = Registry(
     {
         "1pl": "uats_pipeline.models.logistic:ONE_PARAMETER",
         "2pl": "uats_pipeline.models.logistic:TWO_PARAMETER",
+        "3pl": "uats_pipeline.models.logistic:THREE_PARAMETER",
+        "mirt": "uats_pipeline.models.mirt:MIRT",
+        "neuralcdm": "uats_pipeline.models.neural_cdm:NEURAL_CDM",
     },
 )

@@ -1,45 +1,51 @@
 """Sampling covariance of logistic item parameters, at a cost that follows the responses.
 
-The full observed information has an entry for each pair of items. Its 2 x 2 diagonal blocks are computed
-exactly, by Louis's identity. What links the items is mostly that they share one scale, whose origin and unit
-are themselves estimated, so the uncertainty along those two directions is added to each block.
+The full observed information has an entry for each pair of items. Each item's own block is computed by
+Louis's identity. What links the items is mostly that they share one scale, whose origin and unit are
+themselves estimated, so the uncertainty along those two directions is added to each block.
 """
+
+from itertools import combinations_with_replacement
 
 import torch
 from torch import Tensor
 
-from uats_pipeline.models.item_prior import ItemPrior, symmetric
+from uats_pipeline.models.item_prior import ItemPrior
 from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.quadrature import Expectation, over_grid
+from uats_pipeline.models.small_matrices import diagonals
 
 
 def parameter_covariance(
     products: ResponseProducts, step: Expectation, parameters: Tensor, prior: ItemPrior, grid: Tensor
 ) -> Tensor:
-    """The covariance of each item's (slope, intercept), (items, 2, 2)."""
-    information = _observed_information(products, step, grid)
-    slope = parameters[:, 0]
+    """The covariance of each item's parameters, (items, P, P)."""
+    information = _observed_information(products, step)
+    covariance = prior.posterior_covariance(information)
     # A change of unit multiplies each slope; a change of origin adds a multiple of it to each intercept.
-    squares = slope.square()[:, None, None]
-    with_items_apart = (squares * information).sum(0).diagonal() + squares.sum() / prior.variance
+    squares = parameters[:, :1].square()
+    with_items_apart = (squares * (diagonals(information) + 1 / prior.variance)[:, :2]).sum(0)
     of_scale = 1 / _population_information(step.posterior, grid).clamp(min=1.0)
-    return prior.posterior_covariance(information) + squares * (of_scale - 1 / with_items_apart).clamp(min=0).diag()
+    diagonals(covariance)[:, :2] += squares * (of_scale - 1 / with_items_apart).clamp(min=0)
+    return covariance
 
 
-def _observed_information(products: ResponseProducts, step: Expectation, grid: Tensor) -> Tensor:
-    """Complete-data information less the posterior variance of the score ``(y - P) (theta, 1)``."""
+def _observed_information(products: ResponseProducts, step: Expectation) -> Tensor:
+    """Complete-data information less the posterior variance of the score ``(y - P) basis``."""
     posterior, chance = step.posterior, step.chance
     right = products.correct_t @ posterior
-    second_moment = over_grid(right * (1 - 2 * chance) + step.attempts * chance.square(), grid)
-    slope_score = products.residuals(posterior @ grid, posterior, chance * grid)
-    intercept_score = products.residuals(torch.ones_like(posterior[:, 0]), posterior, chance)
-    cross = products.item_sums(slope_score * intercept_score)
-    squared_mean = symmetric(
-        products.item_sums(slope_score.square_()), cross, products.item_sums(intercept_score.square_())
-    )
+    information = step.information - over_grid(right * (1 - 2 * chance) + step.attempts * chance.square(), step.basis)
+    scores = [
+        products.dot(posterior, basis.expand_as(chance).contiguous())
+        .mul_(products.outcomes)
+        .addcmul_(products.dot(posterior, chance * basis), products.present, value=-1)
+        for basis in step.basis.unbind(-1)
+    ]
+    for row, column in combinations_with_replacement(range(len(scores)), 2):
+        information[:, row, column] += products.item_sums(scores[row] * scores[column])
     # A handful of answers can curve the likelihood the wrong way; that is no information, not less than none.
-    values, vectors = torch.linalg.eigh((step.information - second_moment + squared_mean).cpu())
-    return ((vectors * values.clamp(min=0)[:, None]) @ vectors.mT).to(grid.device)
+    values, vectors = torch.linalg.eigh(information.cpu(), UPLO="U")
+    return ((vectors * values.clamp(min=0)[:, None]) @ vectors.mT).to(chance.device)
 
 
 def _population_information(posterior: Tensor, grid: Tensor) -> Tensor:

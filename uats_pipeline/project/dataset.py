@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from uats_pipeline.errors import listed
 from uats_pipeline.ingest.locations import is_present
@@ -18,8 +18,16 @@ from uats_pipeline.training.settings import UatsSettings
 
 class CalibrationSettings(Settings):
     prior: Literal["estimated"] | None = "estimated"
-    tolerance: float = Field(1e-4, gt=0)
+    tolerance: float | None = Field(None, gt=0)
     max_iterations: int = Field(500, ge=1, le=100_000)
+
+
+class MirtChoices(Settings):
+    """The values that validation students choose among. The search starts from the first of each."""
+
+    guessing: OneOrMore[bool] = Field([False, True], min_length=1)
+    residual_sd: OneOrMore[PositiveFloat | None] = Field([None, 0.05], min_length=1)
+    dimensions: OneOrMore[Annotated[int, Field(ge=1, le=32)]] = Field([4, 8, 1], min_length=1)
 
 
 class DatasetSettings(ReadSettings):
@@ -31,13 +39,19 @@ class DatasetSettings(ReadSettings):
     how_to_get: str | None = None
     simulate: Population | None = None
 
-    models: OneOrMore[str] = Field(["2pl"], min_length=1)
+    exclude_items: OneOrMore[str] = Field(default_factory=list)
+    models: OneOrMore[str] = Field(["2pl", "mirt"], min_length=1)
     selectors: OneOrMore[str] = Field(["random", "fisher", "uats"], min_length=1)
     folds: int = Field(5, ge=1, le=20)
     test_length: int | None = Field(None, ge=1, le=500)
     seed: int = Field(0, ge=0, lt=2**63)
     calibration: CalibrationSettings = CalibrationSettings()
+    mirt: MirtChoices = MirtChoices()
     uats: UatsSettings = UatsSettings()
+
+    def structure_choices(self, model: str) -> dict[str, list[Any]]:
+        """A model's options stand under its name."""
+        return dict(getattr(self, model, {}))
 
     @field_validator("models", "selectors")
     @classmethod

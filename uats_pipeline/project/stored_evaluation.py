@@ -4,7 +4,6 @@ from dataclasses import fields
 
 from uats_pipeline.project.store import Content, Store
 from uats_pipeline.reports.tables import EvaluationTables
-from uats_pipeline.training.registry import UNTRAINED
 
 METRICS_STEP = "metrics"
 REPORT_STEP = "evaluation_report"
@@ -15,7 +14,9 @@ _TABLES = [field.name for field in fields(EvaluationTables) if field.name != "ru
 def save_evaluation(store: Store, stamp: str, tables: EvaluationTables) -> None:
     files: dict[str, Content] = {f"evaluation/{name}.parquet": getattr(tables, name) for name in _TABLES}
     files["evaluation/run.json"] = tables.run
-    files["metrics.parquet"] = tables.by_fold[~tables.by_fold["selector"].str.endswith(UNTRAINED)]
+    files["metrics.parquet"] = tables.by_fold.query(
+        "model in @models and selector in @selectors", local_dict=tables.run["settings"]
+    )
     store.save(METRICS_STEP, stamp, files)
 
 

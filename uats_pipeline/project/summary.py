@@ -4,36 +4,30 @@ from importlib.metadata import version
 
 import pandas as pd
 
-from uats_pipeline.evaluation.comparison import Method, compare
-from uats_pipeline.project.dataset import DatasetSettings
+from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE, Method, compare
+from uats_pipeline.evaluation.diagnostics import by_group, reliability
+from uats_pipeline.evaluation.recovery import recovery_by_ability
+from uats_pipeline.project.methods import methods_by_fold, scored_methods
 from uats_pipeline.project.results import Results
 from uats_pipeline.reports.tables import EvaluationTables
-from uats_pipeline.training.registry import LEARNERS, UNTRAINED
+from uats_pipeline.training.registry import LEARNERS
 
 # Paths and URLs stay out of the report: it gets passed around, and they can hold secrets.
 _PRIVATE_KEYS = ("source", "items", "how_to_get")
 
 
-def scored_methods(settings: DatasetSettings) -> list[Method]:
-    """Each model with each selector. A learned selector is also scored as it was before training."""
-    return [
-        Method(model, name)
-        for model in settings.models
-        for selector in settings.selectors
-        for name in [selector + UNTRAINED] * (selector in LEARNERS) + [selector]
-    ]
-
-
 def summarize(results: Results) -> EvaluationTables:
     settings = results.dataset.settings
-    folds, methods = range(settings.folds), scored_methods(settings)
-    predictions = (
-        (method, [results.replayed(method.model, fold, method.selector, "predictions") for fold in folds])
-        for method in methods
-    )
+    folds = range(settings.folds)
+    behind = methods_by_fold(settings, [results.recommended(fold) for fold in folds])
+
+    def replayed(row: Method, table: str = "predictions") -> list[pd.DataFrame]:
+        return [results.replayed(model, fold, selector, table) for fold, (model, selector) in enumerate(behind[row])]
+
+    pooled = {row: _joined(replayed(row)) for row in (REFERENCE, RECOMMENDED) if row in behind}
     histories = [
         results.training(model, fold, selector)[1].assign(model=model, selector=selector, fold=fold)
-        for model, selector in methods
+        for model, selector in scored_methods(settings)
         if selector in LEARNERS
         for fold in folds
     ]
@@ -50,8 +44,15 @@ def summarize(results: Results) -> EvaluationTables:
         audit=results.log.table("audit"),
         sources=results.log.table("sources"),
         calibrations=pd.DataFrame([_calibration(results, model, fold) for model in settings.models for fold in folds]),
-        training=pd.concat(histories, ignore_index=True) if histories else pd.DataFrame({"model": []}),
-        **vars(compare(predictions, settings.seed)),
+        training=_joined(histories or [pd.DataFrame({"model": []})]),
+        choices=_joined([results.choice(fold).assign(fold=fold) for fold in folds]),
+        reliability=_joined([reliability(table).assign(**row._asdict()) for row, table in pooled.items()]),
+        recovery=recovery_by_ability(_joined([results.recovery(fold) for fold in folds])),
+        groups=by_group(
+            pooled[RECOMMENDED], _joined(replayed(RECOMMENDED, "traces")), pooled.get(REFERENCE), results.groups()
+        ),
+        **vars(results.review()),
+        **vars(compare(((row, replayed(row)) for row in behind), settings.seed)),
     )
 
 
@@ -60,8 +61,15 @@ def _calibration(results: Results, model: str, fold: int) -> dict[str, object]:
     return {
         "model": model,
         "fold": fold,
+        "structure": ", ".join(
+            f"{option} {'estimated' if value is None else value}" for option, value in bank.structure.items()
+        ),
         "responses": bank.parameters["responses"].sum(),
         "unseen_items": (bank.parameters["responses"] == 0).sum(),
         "iterations": bank.convergence.iterations,
-        "last_change": bank.convergence.largest_changes[-1],
+        "last_change": bank.convergence.changes[-1],
     }
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, ignore_index=True)

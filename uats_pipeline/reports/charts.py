@@ -4,35 +4,37 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from uats_pipeline.evaluation.comparison import Method
+from uats_pipeline.evaluation.comparison import RECOMMENDED, Method
 from uats_pipeline.reports.drawing import COLOURS, GREY
 from uats_pipeline.reports.tables import EvaluationTables
 from uats_pipeline.reports.wording import METRIC_NAMES, PERCENTAGES, method_name
 from uats_pipeline.training.registry import UNTRAINED
 
-_MOST_POINTS = 2000
+_LINE_STYLES = {"random": ":", "fisher": "--"}
 
 
-def length_curves(
-    axes: Axes, tables: EvaluationTables, methods: list[Method], metric: str, baseline: Method | None = None
-) -> None:
-    """A metric over test length or, with a baseline, the difference from it and its interval."""
+def length_curves(axes: Axes, tables: EvaluationTables, metric: str, baseline: Method | None = None) -> None:
+    """A metric over test length or, with a baseline, the difference from it. Colour is model; dashes, selector."""
     scale = 100 if metric in PERCENTAGES else 1
-    coloured = [method for method in methods if method.selector != "random" and not method.selector.endswith(UNTRAINED)]
-    for method in (method for method in methods if method != baseline):
+    models = tables.run["settings"]["models"]
+    for method in tables.methods:
+        if method == baseline or method.selector.endswith(UNTRAINED):
+            continue
         curve = tables.curve(method, metric, baseline) * scale
-        trained = method._replace(selector=method.selector.removesuffix(UNTRAINED))
-        colour = COLOURS[coloured.index(trained) % len(COLOURS)] if trained in coloured else GREY
-        style = "-" if method == trained else (0, (2, 3))
-        axes.plot(curve.index, curve["value"], color=colour, linestyle=style, label=method_name(method))
-        if baseline:
-            axes.fill_between(curve.index, curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0)
+        colour = "black" if method == RECOMMENDED else COLOURS[models.index(method.model)]
+        style = _LINE_STYLES.get(method.selector, "-")
+        width, layer = (2.6, 1.9) if method == RECOMMENDED else (1.3, 2)
+        axes.plot(
+            curve["value"], color=colour, linestyle=style, linewidth=width, zorder=layer, label=method_name(method)
+        )
+        if baseline and method == RECOMMENDED:
+            axes.fill_between(curve.index, curve["low"], curve["high"], color=GREY, alpha=0.25, linewidth=0)
     if baseline:
         axes.axhline(0, color="black", linewidth=0.8)
     name = METRIC_NAMES[metric]
     axes.set(xlabel="Questions asked", ylabel=f"{name} less {method_name(baseline)}'s" if baseline else name)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    axes.legend()
+    axes.legend(ncols=2, fontsize=8)
 
 
 def training_curves(axes: Axes, history: pd.DataFrame, column: str) -> None:
@@ -49,7 +51,18 @@ def training_curves(axes: Axes, history: pd.DataFrame, column: str) -> None:
         axes.legend(ncols=2)
 
 
-def item_parameters(axes: Axes, parameters: pd.DataFrame) -> None:
-    shown = parameters.iloc[:: -(-len(parameters) // _MOST_POINTS)]
-    axes.plot(shown["difficulty"].clip(-6, 6), shown["discrimination"], ".", alpha=0.5)
-    axes.set(xlabel="Difficulty", ylabel="Discrimination")
+def reliability_diagram(axes: Axes, bins: pd.DataFrame) -> None:
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    for method, rows in bins.groupby(list(Method._fields)):
+        colour = "black" if method == RECOMMENDED else COLOURS[0]
+        axes.plot(
+            rows["predicted"],
+            rows["observed"],
+            "o-",
+            color=colour,
+            markersize=4,
+            linewidth=1,
+            label=method_name(method),
+        )
+    axes.set(xlabel="Predicted chance of a right answer", ylabel="Share right")
+    axes.legend()

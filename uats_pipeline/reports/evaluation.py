@@ -2,12 +2,15 @@
 
 import json
 from functools import partial
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from uats_pipeline.evaluation.comparison import REFERENCE, Method
-from uats_pipeline.reports import charts, wording
+from uats_pipeline.evaluation.bank_review import FLAGS
+from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE, Method
+from uats_pipeline.evaluation.groups import LEAST_STUDENTS
+from uats_pipeline.reports import bank_charts, charts, wording
 from uats_pipeline.reports.drawing import as_svg
 from uats_pipeline.reports.findings import findings
 from uats_pipeline.reports.tables import EvaluationTables, of_method
@@ -35,8 +38,10 @@ def render_evaluation(tables: EvaluationTables) -> str:
         run=tables.run,
         findings=findings(tables),
         words=wording,
-        # The chart library escapes the text that it draws, so its SVG is safe to embed.
-        chart=lambda name, *arguments: Markup(as_svg(lambda axes: getattr(charts, name)(axes, *arguments))),
+        chart=_chart,
+        flags=FLAGS,
+        least_group=LEAST_STUDENTS,
+        steps=tables.steps,
         reference=REFERENCE if REFERENCE in tables.methods else None,
         pairs=_pairs(tables.methods),
         learned=[method for method in tables.methods if method.selector in LEARNERS],
@@ -46,11 +51,19 @@ def render_evaluation(tables: EvaluationTables) -> str:
     )
 
 
+def _chart(name: str, *arguments: object, **options: Any) -> Markup:
+    draw = getattr(charts, name, None) or getattr(bank_charts, name)
+    # The chart library escapes the text that it draws, so its SVG is safe to embed.
+    return Markup(as_svg(lambda axes: draw(axes, *arguments), **options))
+
+
 def _pairs(methods: list[Method]) -> list[tuple[str, Method, Method]]:
     """Comparisons that change one thing at a time, so that the effects stay apart."""
     pairs = []
     for method in methods:
-        if method.selector == "fisher":
+        if method == RECOMMENDED:
+            pairs.append(("Everything", method, REFERENCE))
+        elif method.selector == "fisher":
             pairs += [("Adapting", method, method._replace(selector="random")), ("Model", method, REFERENCE)]
         elif method.selector in LEARNERS:
             untrained = method._replace(selector=method.selector + UNTRAINED)

@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from uats_pipeline.evaluation.comparison import REFERENCE, Method
-from uats_pipeline.reports.tables import EvaluationTables, of_method
-from uats_pipeline.reports.wording import figure, in_words, length, length_span, method_name, part_name, span
-from uats_pipeline.training.registry import LEARNERS, UNTRAINED
+from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE, Method
+from uats_pipeline.reports.tables import EvaluationTables
+from uats_pipeline.reports.wording import figure, in_words, length, length_span, method_name, span
 
 
 @dataclass(frozen=True)
@@ -15,52 +14,52 @@ class Findings:
     details: list[str]
 
 
-def leading_method(tables: EvaluationTables) -> Method:
-    """Set by the dataset's settings, never by test scores: the last model listed, with the last selector."""
-    return tables.methods[-1]
-
-
 def findings(tables: EvaluationTables) -> Findings:
-    lead = leading_method(tables)
-    random, fisher, untrained = (
-        lead._replace(selector=name) for name in ("random", "fisher", lead.selector + UNTRAINED)
+    chosen = (
+        tables.choices.query("chosen")[list(Method._fields)]
+        .value_counts(sort=False)
+        .sort_values(ascending=False, kind="stable")
     )
-    pairs = [(lead, REFERENCE), (fisher, random), (lead, untrained)]
-    details = [
-        _comparison(tables, method, baseline)
-        for method, baseline in pairs
-        if method != baseline and {method, baseline} <= set(tables.methods)
-    ]
-    if lead.selector in LEARNERS:
-        epochs = of_method(tables.training, lead).query("chosen")["epoch"]
-        details.append(
-            f"Validation students preferred a trained {part_name(lead.selector)} to the untrained one in "
-            f"{(epochs > 0).sum()} of {len(epochs)} folds."
-        )
-    return Findings(_headline(tables, lead), details)
+    picks = [f"{method_name(method)} in {folds} fold{'s' * (folds > 1)}" for method, folds in chosen.items()]
+    details = [f"Validation students recommend {in_words(picks)}."]
+    if REFERENCE in tables.methods:
+        details.append(_comparison(tables, "the recommended test", RECOMMENDED, REFERENCE))
+    if tables.steps:
+        gains = [
+            f"{figure(tables.at_lengths(method, 'auc', baseline)[0].value, 'auc', signed=True)} from {name.lower()}"
+            for name, method, baseline in tables.steps
+        ]
+        details.append(f"That gap is {in_words(gains)}.")
+    if {REFERENCE, random := REFERENCE._replace(selector="random")} <= set(tables.methods):
+        details.append(_comparison(tables, method_name(REFERENCE), REFERENCE, random))
+    if miskeyed := tables.bank_review["miskeyed"].sum():
+        details.append(f"{miskeyed:,} item{'s look' if miskeyed > 1 else ' looks'} miskeyed: see the bank review.")
+    return Findings(_headline(tables), details)
 
 
-def _headline(tables: EvaluationTables, lead: Method) -> str:
-    questions, match = tables.test_length, tables.match(lead)
+def _headline(tables: EvaluationTables) -> str:
+    questions, match = tables.test_length, tables.match(RECOMMENDED)
     if match is None:
-        start, end = tables.curve(lead, "auc")["value"].iloc[[0, -1]]
+        start, end = tables.curve(RECOMMENDED, "auc")["value"].iloc[[0, -1]]
         return (
-            f"In {questions} questions, {method_name(lead)} raises the AUC of predicting unseen answers "
+            f"In {questions} questions, the recommended test takes the AUC of predicting unseen answers "
             f"from {figure(start, 'auc')} to {figure(end, 'auc')}."
         )
     standard = f"the standard adaptive test ({method_name(REFERENCE)})"
-    if match.high < questions:
+    if tables.curve(REFERENCE, "auc")["value"].iloc[-1] <= tables.curve(REFERENCE, "auc")["value"].iloc[0]:
+        return f"Asking questions does not improve prediction on this data, even with {standard}."
+    if match.high < questions - 0.05:
         return (
-            f"{method_name(lead)} needs {length(match.value)} questions (95% interval {length_span(match)}) to "
+            f"The recommended test needs {length(match.value)} questions (95% interval {length_span(match)}) to "
             f"predict students' answers as well as {standard} does with {questions}: "
             f"{1 - match.value / questions:.0%} fewer."
         )
     if math.isinf(match.low):
-        return f"In {questions} questions, {method_name(lead)} does not predict answers as well as {standard}."
-    return f"{method_name(lead)} shows no clear saving on the {questions} questions of {standard}."
+        return f"In {questions} questions, the recommended test does not predict answers as well as {standard}."
+    return f"The recommended test shows no clear saving on the {questions} questions of {standard}."
 
 
-def _comparison(tables: EvaluationTables, method: Method, baseline: Method) -> str:
+def _comparison(tables: EvaluationTables, name: str, method: Method, baseline: Method) -> str:
     gaps = dict(zip(tables.lengths, tables.at_lengths(method, "auc", baseline), strict=True))
     verdicts = [
         f"{verdict} after {in_words(lengths)} questions"
@@ -69,6 +68,6 @@ def _comparison(tables: EvaluationTables, method: Method, baseline: Method) -> s
     ]
     first, gap = next(iter(gaps.items()))
     return (
-        f"Against {method_name(baseline)}, {method_name(method)} is {', and '.join(verdicts)}. "
-        f"After {first}, the gap is {figure(gap.value, 'auc', signed=True)} AUC points ({span(gap, 'auc', signed=True)})."
+        f"Against {method_name(baseline)}, {name} is {', and '.join(verdicts)}. After {first}, the gap is "
+        f"{figure(gap.value, 'auc', signed=True)} AUC points ({span(gap, 'auc', signed=True)})."
     )

@@ -1,11 +1,12 @@
 """The tables behind the evaluation report, and the figures that are read from them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from uats_pipeline.evaluation.comparison import Method
+from uats_pipeline.evaluation.comparison import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, REFERENCE, Method
 
 _USUAL_LENGTHS = (5, 10, 20)
 
@@ -17,18 +18,20 @@ class Estimate(NamedTuple):
 
     @property
     def sign(self) -> int:
-        """1 or -1 if the interval excludes zero, otherwise 0."""
-        return int(self.low > 0) - int(self.high < 0)
+        """1 or -1 if the interval excludes zero by more than rounding, otherwise 0."""
+        return int(self.low > 1e-7) - int(self.high < -1e-7)
 
 
 @dataclass(frozen=True)
 class EvaluationTables:
-    """The last four are those of `Comparison`.
+    """The last eight are those of `BankReview` and of `Comparison`.
 
     Attributes:
         run: The dataset's `name`, `settings`, `statistics`, `protocol`, `fingerprint` and library `versions`.
         calibrations: One row per model and fold.
         training: One row per model, learned selector, fold and epoch.
+        choices: One row per fold and candidate method.
+        reliability, recovery, groups: Checks on the recommended method.
     """
 
     run: dict[str, Any]
@@ -36,6 +39,14 @@ class EvaluationTables:
     sources: pd.DataFrame
     calibrations: pd.DataFrame
     training: pd.DataFrame
+    choices: pd.DataFrame
+    reliability: pd.DataFrame
+    recovery: pd.DataFrame
+    groups: pd.DataFrame
+    bank_review: pd.DataFrame
+    dif: pd.DataFrame
+    item_curves: pd.DataFrame
+    scale: pd.DataFrame
     by_fold: pd.DataFrame
     curves: pd.DataFrame
     differences: pd.DataFrame
@@ -52,7 +63,17 @@ class EvaluationTables:
 
     @property
     def methods(self) -> list[Method]:
-        return [Method(*row) for row in self.curves[list(Method._fields)].drop_duplicates().to_numpy()]
+        """Each model with each selector, and last the recommended one."""
+        rows = self.curves[list(Method._fields)].drop_duplicates().to_numpy()
+        return [*(Method(*row) for row in rows if row[0] != RECOMMENDED.model), RECOMMENDED]
+
+    @property
+    def steps(self) -> list[tuple[str, Method, Method]]:
+        """From the reference to the recommended method, one change at a time. Their gains add up."""
+        chain = pairwise([REFERENCE, RECOMMENDED_MODEL, RECOMMENDED_RULE, RECOMMENDED])
+        names = ("The response model", "The selection rule", "Training")
+        steps = [(name, after, before) for name, (before, after) in zip(names, chain, strict=True)]
+        return steps if REFERENCE in self.methods else []
 
     @property
     def tested(self) -> pd.Series:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from uats_pipeline.evaluation.comparison import Method
+from uats_pipeline.evaluation.comparison import RECOMMENDED
 from uats_pipeline.reports.tables import Estimate
 from uats_pipeline.training.registry import UNTRAINED
 
@@ -14,7 +14,7 @@ METRIC_NAMES = {
     "student_log_loss": "Log loss per student",
 }
 PERCENTAGES = ("auc", "accuracy")
-_NAMES = {"random": "random", "fisher": "Fisher"}
+_NAMES = {"random": "random", "fisher": "Fisher", "neuralcdm": "NeuralCDM"}
 
 
 def part_name(name: str) -> str:
@@ -24,8 +24,8 @@ def part_name(name: str) -> str:
     return _NAMES.get(name, name.upper())
 
 
-def method_name(method: Method) -> str:
-    return f"{part_name(method.model)} + {part_name(method.selector)}"
+def method_name(method: tuple[str, str]) -> str:
+    return "Recommended" if method == RECOMMENDED else " + ".join(map(part_name, method))
 
 
 def figure(value: float, metric: str, *, signed: bool = False) -> str:

@@ -1,14 +1,14 @@
 """What UATS's network sees of a student and a candidate item. None of it names an item."""
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.sittings import Sittings
-from uats_pipeline.selection.information import quadratic_form
+from uats_pipeline.models.skills import rarest_skills, skill_matrix
+from uats_pipeline.models.small_matrices import quadratic_form
 
 FEATURE_COUNT = 14
 _SKILLS_PER_ITEM = 3
@@ -19,10 +19,10 @@ class CandidateFeatures:
         self._model = context.model
         table = context.bank.parameters
         counts = table["responses"].to_numpy()
-        skills, skill_shares = _rarest_skills(table["skills"], counts)
+        skills, skill_shares = rarest_skills(skill_matrix(table["skills"]), counts, _SKILLS_PER_ITEM)
         described = [
             np.log1p(counts),
-            table["discrimination_se"].to_numpy(),
+            table["discrimination_se"].fillna(0).to_numpy(),
             table["proportion_correct"].to_numpy(),
             np.sqrt(skill_shares[skills[:, 0]]),
         ]
@@ -63,20 +63,6 @@ class CandidateFeatures:
         times_asked = total_by_skill(was_asked).log1p()
         surprise = total_by_skill(was_asked * (sittings.answers - asked_logit.sigmoid()))
         return [times_asked[..., 0], times_asked.mean(-1), surprise[..., 0].abs()]
-
-
-def _rarest_skills(skills: pd.Series, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Codes of each item's most specific skills, and each code's share of responses. 0 is "no skill"."""
-    pairs = skills.reset_index(drop=True).explode().dropna()
-    item, code = pairs.index.to_numpy(), pd.factorize(pairs, sort=True)[0] + 1
-    shares = np.bincount(code, weights=counts[item], minlength=1) / counts.sum()
-    order = np.lexsort((code, shares[code], item))
-    item, code = item[order], code[order]
-    rank = np.arange(len(item)) - np.searchsorted(item, item)
-    kept = rank < _SKILLS_PER_ITEM
-    table = np.zeros((len(skills), _SKILLS_PER_ITEM), dtype=np.int64)
-    table[item[kept], rank[kept]] = code[kept]
-    return table, shares
 
 
 def _standardize(values: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.sittings import Sittings
-from uats_pipeline.selection.information import answer_variance, quadratic_form
+from uats_pipeline.models.small_matrices import quadratic_form
 
 
 class FisherSelector:
@@ -19,4 +19,6 @@ class FisherSelector:
 
     def scores(self, sittings: Sittings) -> Tensor:
         logit, gradient = self._model.linearize(sittings.belief.mean, sittings.pool.items)
-        return answer_variance(logit).mul_(quadratic_form(gradient, sittings.belief.covariance))
+        # p (1 - p) from the smaller of the two, which keeps its precision far out in either tail.
+        tail = logit.abs_().neg_().sigmoid_()
+        return tail.addcmul_(tail, tail, value=-1).mul_(quadratic_form(gradient, sittings.belief.covariance))

@@ -6,15 +6,15 @@ from torch import Tensor
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.models.interface import Belief
-from uats_pipeline.selection.information import answer_variance, quadratic_form
+from uats_pipeline.models.small_matrices import quadratic_form
 
 _REFERENCE_ITEMS = 128
 
 
 class ExpectedLossReduction:
-    """``w a'SHSa / (2 (1 + w a'Sa))``, for a belief with covariance S.
+    """``w a'SHSa / 2``, for a belief with covariance S, where `w` and `a` are from `ResponseModel.anticipate`.
 
-    H is the mean information of the bank's items, weighted by how often training students met them. It never
+    H is the mean of ``w a a'`` over the bank, weighted by how often training students met each item. It never
     looks at the student's own query items. A fixed, evenly spaced sample stands for a large bank.
     """
 
@@ -29,12 +29,8 @@ class ExpectedLossReduction:
         self._shares = torch.as_tensor(counts / counts.sum(), dtype=torch.float32, device=self._model.device)
 
     def __call__(self, belief: Belief, items: Tensor) -> Tensor:
-        logit, gradient = self._model.linearize(belief.mean, self._items)
-        weighted = gradient * (answer_variance(logit) * self._shares)[..., None]
-        covariance = belief.covariance
-        payoff = covariance @ (weighted.mT @ gradient) @ covariance
-
-        logit, gradient = self._model.linearize(belief.mean, items)
-        variance = answer_variance(logit)
-        shrinkage = quadratic_form(gradient, covariance).mul_(variance).add_(1)
-        return quadratic_form(gradient, payoff / 2).mul_(variance).div_(shrinkage)
+        weight, direction = self._model.anticipate(belief, self._items)
+        bank_information = (direction * (weight * self._shares)[..., None]).mT @ direction
+        payoff = belief.covariance @ bank_information @ belief.covariance / 2
+        weight, direction = self._model.anticipate(belief, items)
+        return weight * quadratic_form(direction, payoff)

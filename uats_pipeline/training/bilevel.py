@@ -24,7 +24,7 @@ _BATCH_STUDENTS = (64, 8192)
 
 class BilevelSearch:
     def __init__(self, context: SelectorContext, settings: UatsSettings) -> None:
-        self._context, self._settings = context, settings
+        self.model, self._seed, self._settings = context.model, context.seed, settings
         self.selector = UatsSelector(context, start=settings.start, shortlist=settings.shortlist)
         self.network = self.selector.network
         self.max_epochs, self.patience = settings.max_epochs, settings.patience
@@ -32,7 +32,7 @@ class BilevelSearch:
 
     def train_epoch(self, responses: ResponseMatrix, test_length: int, epoch: int) -> float:
         """One pass over the students with a fresh support and query split. Returns the mean query loss."""
-        seed, device = self._context.seed, self._context.model.device
+        seed, device = self._seed, self.model.device
         is_query = query_flags(responses, seed, purpose=f"epoch {epoch}")
         size = int(np.clip(-(-responses.shape[0] // _BATCHES_PER_EPOCH), *_BATCH_STUDENTS))
         batches = replay_batches(responses, is_query, test_length, device, max_students=size)
@@ -44,8 +44,8 @@ class BilevelSearch:
         return float(total) / (queries * test_length)
 
     def _train_batch(self, batch: ReplayBatch, test_length: int, epoch: int, scale: float) -> Tensor:
-        model = self._context.model
-        sampler = _Sampler(self.selector, salt(f"picks in epoch {epoch}", self._context.seed))
+        model = self.model
+        sampler = _Sampler(self.selector, salt(f"picks in epoch {epoch}", self._seed))
         test = AdaptiveTest(model, sampler, FixedLength(test_length))
         losses = []
         for before, _ in pairwise(test.run(batch.pool, batch.answer)):

@@ -22,9 +22,9 @@ class UatsSettings:
     inner: Literal["steps", "model"] = "steps"
     inner_steps: int = 5
     inner_step_size: float = 0.5
-    learning_rate: float = 1e-3
-    max_epochs: int = 20
-    patience: int = 5
+    learning_rate: float = 5e-4
+    max_epochs: int = 15
+    patience: int = 4
 
     def __post_init__(self) -> None:
         for name in ("shortlist", "inner_steps", "inner_step_size", "learning_rate", "patience"):

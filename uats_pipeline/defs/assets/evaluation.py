@@ -7,7 +7,8 @@ from uats_pipeline.defs.naming import placed
 from uats_pipeline.defs.resources.compute import Compute
 from uats_pipeline.defs.resources.storage import Storage
 from uats_pipeline.project.dataset import Dataset
-from uats_pipeline.project.results import Results, replay_step
+from uats_pipeline.project.methods import scored_methods
+from uats_pipeline.project.results import REVIEW_STEP, Results, recovery_step, replay_step
 from uats_pipeline.project.stored_evaluation import (
     METRICS_STEP,
     REPORT_FILE,
@@ -16,7 +17,7 @@ from uats_pipeline.project.stored_evaluation import (
     save_evaluation,
     save_report,
 )
-from uats_pipeline.project.summary import scored_methods, summarize
+from uats_pipeline.project.summary import summarize
 from uats_pipeline.reports.charts import length_curves
 from uats_pipeline.reports.drawing import as_markdown_image
 from uats_pipeline.reports.evaluation import render_evaluation
@@ -28,7 +29,7 @@ def metrics_asset(dataset: Dataset) -> dg.AssetsDefinition:
     replays = [replay_step(model, fold, name) for model, name in scored_methods(dataset.settings) for fold in folds]
 
     @dg.asset(
-        **placed(dataset, METRICS_STEP, replays),
+        **placed(dataset, METRICS_STEP, [*replays, *map(recovery_step, folds), REVIEW_STEP]),
         description="One row per model, selector, fold and test length, with pooled curves and paired intervals.",
         kinds={"parquet"},
     )
@@ -38,7 +39,7 @@ def metrics_asset(dataset: Dataset) -> dg.AssetsDefinition:
         tables = summarize(results)
         save_evaluation(results.store, results.stamp(), tables)
         auc = tables.curves[(tables.curves["metric"] == "auc") & tables.curves["questions"].isin(tables.lengths)]
-        chart = as_markdown_image(lambda axes: length_curves(axes, tables, tables.methods, "auc"))
+        chart = as_markdown_image(lambda axes: length_curves(axes, tables, "auc"))
         shown = {"auc": small_table(auc), "curves": dg.MetadataValue.md(chart)}
         return dg.MaterializeResult(metadata=describe_table(results.store.table("metrics.parquet")) | shown)
 

@@ -8,14 +8,14 @@ from uats_pipeline.defs.metadata import describe_table
 from uats_pipeline.defs.naming import placed
 from uats_pipeline.defs.resources.compute import GPU_POOL, Compute
 from uats_pipeline.defs.resources.storage import Storage
+from uats_pipeline.evaluation.comparison import Method
 from uats_pipeline.evaluation.metrics import METRICS, metrics_by_length
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.fold import Fold
-from uats_pipeline.project.results import Results, bank_step, replay_step, training_step
+from uats_pipeline.project.results import Results, bank_step, replay_step, selector_step, training_step
 from uats_pipeline.reports.charts import training_curves
 from uats_pipeline.reports.drawing import as_markdown_image
 from uats_pipeline.training.early_stopping import train
-from uats_pipeline.training.registry import LEARNERS
 
 
 def training_asset(dataset: Dataset, model: str, fold: int, selector: str) -> dg.AssetsDefinition:
@@ -27,12 +27,12 @@ def training_asset(dataset: Dataset, model: str, fold: int, selector: str) -> dg
     )
     def training(context: dg.AssetExecutionContext, storage: Storage, compute: Compute) -> dg.MaterializeResult:
         results, device = Results(storage.store(dataset), dataset), compute.activate()
-        setting = Fold(results, model, fold, device)
-        learner = setting.learner(selector)
+        stored = Fold(results, fold, device)
+        learner = stored.learner(Method(model, selector))
         history = train(
             learner,
             results.responses(fold, "train"),
-            setting.replay("validation"),
+            stored.validation,
             lambda epoch, loss: context.log.info(f"epoch {epoch}, validation loss {loss:.4f}"),
         )
         results.save_training(model, fold, selector, learner.network.state_dict(), history)
@@ -46,17 +46,16 @@ def training_asset(dataset: Dataset, model: str, fold: int, selector: str) -> dg
 
 
 def replay_asset(dataset: Dataset, model: str, fold: int, selector: str) -> dg.AssetsDefinition:
-    made_from = training_step(model, fold, selector) if selector in LEARNERS else bank_step(model, fold)
-
     @dg.asset(
-        **placed(dataset, replay_step(model, fold, selector), [made_from]),
+        **placed(dataset, replay_step(model, fold, selector), [selector_step(model, fold, selector)]),
         description=f"One row per question that {selector} asked a test student, and one per answer predicted.",
         kinds={"pytorch"},
     )
     def replay(storage: Storage, compute: Compute) -> dg.MaterializeResult:
         results = Results(storage.store(dataset), dataset)
-        setting = Fold(results, model, fold, compute.activate())
-        result = setting.replay("test").run(setting.selector(selector))
+        stored = Fold(results, fold, compute.activate())
+        test = stored.test(Method(model, selector))
+        result = stored.test_students.run(test.model, test.selector)
         results.save_replay(model, fold, selector, result)
         at_full_length = metrics_by_length(result.predictions).iloc[-1][list(METRICS)].dropna().to_dict()
         return dg.MaterializeResult(metadata=describe_table(result.traces) | at_full_length)

@@ -1,0 +1,61 @@
+"""Which items a psychometrician should look at, judged on a 2PL bank from all students."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from uats_pipeline.evaluation.dif import differential_functioning
+from uats_pipeline.evaluation.item_fit import fit_items
+from uats_pipeline.models.bank import Bank
+from uats_pipeline.models.matrix import ResponseMatrix
+
+FLAGS = {
+    "miskeyed": "Abler students get it wrong more often: discrimination is below 0 by more than its error.",
+    "misfitting": "Its data stray from its curve: RMSD above 0.05, with p below 0.001.",
+    "dif": "Moderate or large differential functioning between groups (ETS category B or C).",
+    "extreme": "Over 98% of its answers are right, or under 2%.",
+    "thin": "Fewer than 30 responses, so its parameters lean on the prior.",
+}
+_CURVES_SHOWN = 9
+
+
+@dataclass(frozen=True)
+class BankReview:
+    """Attributes:
+    bank_review: One row per item, the most doubtful first: parameters, fit, and a column for each of `FLAGS`.
+    dif: One row per item and group that could be tested.
+    item_curves: One row per ability band of the first few items, with the share `observed` right.
+    scale: As `ItemFit.scale`.
+    """
+
+    bank_review: pd.DataFrame
+    dif: pd.DataFrame
+    item_curves: pd.DataFrame
+    scale: pd.DataFrame
+
+
+def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> BankReview:
+    fit = fit_items(responses, bank)
+    dif = differential_functioning(responses, fit.abilities, groups)
+    table = pd.concat([bank.parameters.drop(columns="flag"), fit.statistics()], axis=1)
+    table = table.assign(
+        miskeyed=table["discrimination"] + table["discrimination_se"] < 0,
+        misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
+        dif=table["item_id"].isin(dif["item_id"][dif["category"] != "A"]),
+        extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
+        thin=table["responses"] < 30,
+    )
+    order = ["miskeyed", "misfitting", "dif", "thin", "extreme", "responses", "rmsd"]
+    table = table.sort_values(order, ascending=[name == "thin" for name in order], kind="stable")
+
+    shown = table.index[:_CURVES_SHOWN]
+    curves = pd.DataFrame(
+        {
+            "item_id": np.repeat(table["item_id"].to_numpy()[:_CURVES_SHOWN], fit.attempts.shape[1]),
+            "ability": fit.band_ability[shown].ravel(),
+            "attempts": fit.attempts[shown].ravel(),
+            "observed": fit.observed[shown].ravel(),
+        }
+    )
+    return BankReview(table.reset_index(drop=True), dif, curves[curves["attempts"] >= 1], fit.scale)

@@ -1,0 +1,172 @@
+"""Training NeuralCDM: the network, the items and the training students' proficiencies together, by Adam.
+
+Students and items are normal distributions, sampled at each step (variational inference). Point estimates let
+the network steepen until it memorises each student's answers.
+"""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from uats_pipeline.errors import UatsError
+from uats_pipeline.models.interface import Convergence, Fit, FitOptions
+from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.models.neural_cdm_model import NeuralCdmModel
+from uats_pipeline.models.neural_cdm_network import HIDDEN, LAYERS, respond
+from uats_pipeline.models.skills import rarest_skills, skill_matrix
+
+MAX_SKILLS = 512
+_SKILLS_PER_ITEM = 8
+_BATCH_RESPONSES = (256, 65_536)
+_BATCHES_PER_EPOCH = 48
+_EPOCHS = 14
+# On the change in mean log loss from one epoch to the next.
+_TOLERANCE = 1e-2
+_LEARNING_RATES = {"network": 0.003, "others": 0.04}
+# The standard deviation of each kind of parameter's normal prior.
+_SPREADS = {
+    "overall": 0.8,
+    "specific": 0.4,
+    "item_difficulty": 0.8,
+    "place_difficulty": 0.3,
+    "item_discrimination": 0.3,
+}
+
+
+class NeuralCdmFamily:
+    structure: ClassVar[dict[str, Any]] = {}
+
+    def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit:
+        training = _Training(responses, _item_skills(responses), options.device)
+        record = Convergence(options.tolerance or _TOLERANCE)
+        loss = math.log(2)
+        while not record.is_over(options.max_iterations, at_least=_EPOCHS):
+            loss, before = training.epoch(), loss
+            record.add(-loss * len(responses.item), abs(loss - before))
+        weights = training.frozen()
+        return Fit(weights, _tangent_parameters(self.build(weights), responses.shape[1]), {}, record)
+
+    def build(self, weights: dict[str, Tensor]) -> NeuralCdmModel:
+        return NeuralCdmModel(weights)
+
+
+def _item_skills(responses: ResponseMatrix) -> np.ndarray:
+    """Skill codes from 1, padded with 0, (items, places). Items with no skill share one of their own."""
+    q_matrix = skill_matrix(responses.item_table["skills"])
+    if not q_matrix.shape[1]:
+        raise UatsError(
+            "neuralcdm needs skills, and no item has any. Give an item table or a skill column, or use mirt."
+        )
+    if q_matrix.shape[1] > MAX_SKILLS:
+        raise UatsError(
+            f"neuralcdm takes at most {MAX_SKILLS} skills, not {q_matrix.shape[1]:,}. Merge some, or use mirt."
+        )
+    places = min(int(q_matrix.sum(1).max()), _SKILLS_PER_ITEM)
+    skills, _ = rarest_skills(q_matrix, responses.item_outcomes.sum(1), places)
+    skills[skills[:, 0] == 0, 0] = q_matrix.shape[1] + 1
+    return skills
+
+
+class _Training:
+    def __init__(self, responses: ResponseMatrix, skills: np.ndarray, device: torch.device) -> None:
+        (students, items), codes = responses.shape, int(skills.max()) + 1
+        self._skills = torch.from_numpy(skills).to(device)
+        self._student, self._item, self._correct = (
+            torch.from_numpy(column).to(device, torch.int64)
+            for column in (responses.student, responses.item, responses.correct)
+        )
+        self._generator = torch.Generator().manual_seed(0)
+
+        def positive(mean: float, *shape: int) -> Tensor:
+            return 2 * mean * torch.rand(shape, generator=self._generator)
+
+        network = {
+            "first": positive(0.5 / (skills > 0).sum(1).mean(), codes, HIDDEN[0]),
+            "first_bias": positive(1.0, HIDDEN[0]) - 1,
+            "second": positive(4 / HIDDEN[0], *HIDDEN),
+            "second_bias": positive(1.0, HIDDEN[1]) - 1,
+            "output": positive(12 / HIDDEN[1], HIDDEN[1]),
+            "output_bias": torch.zeros(1),
+        }
+        shapes = {
+            "overall": (students, 1),
+            "specific": (students, codes),
+            "centre": (codes,),
+            "item_difficulty": (items, 1),
+            "place_difficulty": skills.shape,
+            "item_discrimination": (items,),
+        }
+        self._network = {name: value.to(device, torch.float32).requires_grad_() for name, value in network.items()}
+        self._others = {name: torch.zeros(shape, device=device, requires_grad=True) for name, shape in shapes.items()}
+        self._log_widths = {name: torch.full_like(self._others[name], -1.0, requires_grad=True) for name in _SPREADS}
+        groups: list[dict[str, Any]] = [
+            {"params": list(self._network.values()), "lr": _LEARNING_RATES["network"]},
+            {"params": [*self._others.values(), *self._log_widths.values()]},
+        ]
+        self._optimizer = torch.optim.Adam(groups, lr=_LEARNING_RATES["others"], fused=True)
+        self._schedule = torch.optim.lr_scheduler.LambdaLR(
+            self._optimizer, lambda epoch: max(1 - epoch / _EPOCHS, 0.02)
+        )
+
+    def epoch(self) -> float:
+        """One pass over the responses. Returns their mean log loss."""
+        count = len(self._item)
+        order = torch.randperm(count, generator=self._generator).to(self._item.device)
+        total = torch.zeros((), device=order.device)
+        for batch in order.tensor_split(-(-count // int(np.clip(count / _BATCHES_PER_EPOCH, *_BATCH_RESPONSES)))):
+            student, item = self._student[batch], self._item[batch]
+            skills = self._skills[item]
+            drawn, divergence = self._draw()
+            places = student[:, None] * len(drawn["centre"]) + skills
+            specific = drawn["specific"].flatten().index_select(0, places.flatten()).view_as(skills)
+            logit, _ = respond(
+                self._weights(drawn), drawn["centre"][skills] + drawn["overall"][student] + specific, item
+            )
+            loss = binary_cross_entropy_with_logits(logit, self._correct[batch].float())
+            self._optimizer.zero_grad()
+            (loss + divergence / count).backward()
+            self._optimizer.step()
+            for layer in LAYERS:
+                self._network[layer].data.clamp_(min=0)
+            total += loss.detach() * len(batch)
+        self._schedule.step()
+        return float(total) / count
+
+    def frozen(self) -> dict[str, Tensor]:
+        """What a new student is scored with. Of the training students, only their mean is in it."""
+        centre = self._others["centre"] + self._others["overall"].mean()
+        spread = torch.tensor([_SPREADS["overall"], _SPREADS["specific"]])
+        weights = self._weights(self._others) | {"centre": centre, "spread": spread}
+        return {name: value.detach().float().cpu().clone() for name, value in weights.items()}
+
+    def _draw(self) -> tuple[dict[str, Tensor], Tensor]:
+        """A sample of the students and items, and their KL divergence from the prior, less a constant."""
+        drawn, divergences = dict(self._others), []
+        for name, log_width in self._log_widths.items():
+            mean, width = self._others[name], log_width.exp()
+            drawn[name] = mean + _SPREADS[name] * width * torch.randn(mean.shape, generator=self._generator).to(mean)
+            divergences.append((((mean / _SPREADS[name]).square() + width.square()) / 2 - log_width).sum())
+        return drawn, torch.stack(divergences).sum()
+
+    def _weights(self, others: dict[str, Tensor]) -> dict[str, Tensor]:
+        return self._network | {
+            "skills": self._skills,
+            "difficulty": others["item_difficulty"] + others["place_difficulty"],
+            "discrimination": others["item_discrimination"],
+        }
+
+
+def _tangent_parameters(model: NeuralCdmModel, items: int) -> pd.DataFrame:
+    """The 2PL item that touches each curve at the mean student. The network gives no standard errors."""
+    logit, gradient = model.linearize(model.prior(1).mean, torch.arange(items)[None])
+    slope = gradient[0, :, 0].double().clamp(min=1e-6)
+    columns = {"discrimination": slope.numpy(), "difficulty": (-logit[0] / slope).numpy()}
+    return pd.DataFrame(columns).assign(discrimination_se=np.nan, difficulty_se=np.nan)
+
+
+NEURAL_CDM = NeuralCdmFamily()

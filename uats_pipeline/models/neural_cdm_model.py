@@ -1,0 +1,100 @@
+"""NeuralCDM as a response model: the network is frozen, and a student's proficiencies are fitted to their answers.
+
+The ability vector is standard normal. Its first entry is overall proficiency, and each later one is what a
+skill adds to that. A belief is the posterior mode, with a Laplace covariance.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from uats_pipeline.models.gaussian_model import GaussianBelief
+from uats_pipeline.models.interface import Belief
+from uats_pipeline.models.neural_cdm_network import HIDDEN, respond
+from uats_pipeline.models.small_matrices import diagonals, quadratic_form
+from uats_pipeline.models.uncertain_answer import UncertainAnswer
+
+_NEWTON_STEPS = 4
+_LONGEST_STEP = 1.0
+_ACTIVATIONS_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class RefittedBelief(GaussianBelief):
+    """Keeps the answers so far, each (S, T), because every update fits all of them again."""
+
+    items: Tensor
+    correct: Tensor
+    weights: Tensor
+
+
+class NeuralCdmModel:
+    def __init__(self, weights: dict[str, Tensor]) -> None:
+        self._weights = weights | {"skills": weights["skills"].long()}
+        self._centre, (self._overall_sd, self._skill_sd) = weights["centre"], weights["spread"]
+        self.device = self._centre.device
+
+    def prior(self, students: int) -> RefittedBelief:
+        standard, nothing = (
+            GaussianBelief.standard(students, len(self._centre), self._centre),
+            self._centre.new_zeros(students, 0),
+        )
+        return RefittedBelief(standard.mean, standard.covariance, nothing.long(), nothing, nothing)
+
+    def update(self, belief: RefittedBelief, items: Tensor, correct: Tensor, weights: Tensor) -> RefittedBelief:
+        history = zip((belief.items, belief.correct, belief.weights), (items, correct, weights), strict=True)
+        items, correct, counted = (torch.cat([old, new.to(old)], dim=1) for old, new in history)
+        ability = belief.mean
+        for _ in range(_NEWTON_STEPS):
+            logit, gradient = self.linearize(ability, items)
+            chance = logit.sigmoid()
+            covariance = _inverse_precision(gradient, counted * chance * (1 - chance))
+            ascent = (counted * (correct - chance))[:, None] @ gradient - ability[:, None]
+            step = (ascent @ covariance)[:, 0]
+            ability = ability + step * _LONGEST_STEP / step.abs().amax(1, keepdim=True).clamp(min=_LONGEST_STEP)
+        if not weights.requires_grad:
+            # More steps would move a student who has no new answer, and whose test may be over.
+            has_news = weights.sum(1, keepdim=True) > 0
+            ability = ability.where(has_news, belief.mean)
+            covariance = covariance.where(has_news[..., None], belief.covariance)
+        return RefittedBelief(ability, covariance, items, correct, counted)
+
+    def predict(self, belief: Belief, items: Tensor) -> Tensor:
+        return self._uncertain_answer(belief, items)[0].chance
+
+    def anticipate(self, belief: Belief, items: Tensor) -> tuple[Tensor, Tensor]:
+        answer, gradient = self._uncertain_answer(belief, items)
+        return answer.information, gradient
+
+    def linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        per_item = len(ability) * self._weights["skills"].shape[1] * HIDDEN[0]
+        parts = items.expand(len(ability), -1).split(max(_ACTIVATIONS_AT_ONCE // per_item, 1), dim=1)
+        logits, gradients = zip(*(self._linearize(ability, part) for part in parts), strict=True)
+        return torch.cat(logits, dim=1), torch.cat(gradients, dim=1)
+
+    def _linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        skills = self._weights["skills"][items]
+        proficiency = self._centre + self._overall_sd * ability[:, :1] + self._skill_sd * ability
+        used = proficiency.gather(1, skills.flatten(1)).view_as(skills)
+        logit, by_place = respond(self._weights, used, items, with_gradient=True)
+        by_skill = by_place.new_zeros(*items.shape, ability.shape[1]).scatter_add(2, skills, by_place * self._skill_sd)
+        return logit, torch.cat([by_place.sum(-1, keepdim=True) * self._overall_sd, by_skill[..., 1:]], dim=-1)
+
+    def _uncertain_answer(self, belief: Belief, items: Tensor) -> tuple[UncertainAnswer, Tensor]:
+        logit, gradient = self.linearize(belief.mean, items)
+        return UncertainAnswer(logit, quadratic_form(gradient, belief.covariance)), gradient
+
+
+def _inverse_precision(gradient: Tensor, weight: Tensor) -> Tensor:
+    """``(I + G' W G)^-1``, solved over the answers or over the skills, whichever are fewer."""
+    weighted = gradient * weight[..., None]
+    by_answers = gradient.shape[1] < gradient.shape[2]
+    system = weighted @ gradient.mT if by_answers else gradient.mT @ weighted
+    diagonals(system).add_(1)
+    inverse = torch.linalg.inv_ex(system).inverse
+    if not by_answers:
+        return inverse
+    covariance = -gradient.mT @ (inverse @ weighted)
+    diagonals(covariance).add_(1)
+    return covariance

@@ -1,0 +1,102 @@
+"""A prior in which an item's parameters are the bank's mean, plus its skills' effects, plus a shrunk residual."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from uats_pipeline.models.item_prior import estimate_variance
+from uats_pipeline.models.products import compressed_rows
+from uats_pipeline.models.small_matrices import diagonals, outer, times
+from uats_pipeline.models.step_control import StepControl
+
+_CONJUGATE_GRADIENT_STEPS = 10
+_DAMPING = 0.7
+_LONGEST_STEP = 0.3
+
+
+class SkillPrior:
+    """For P parameters per item. Row 0 of `effects` (1 + skills, P) is the bank's mean.
+
+    Attributes:
+        residual_variance: Of an item about its skills' mean, (P,).
+        skill_variance: Of a skill's effect, (P,).
+    """
+
+    def __init__(
+        self,
+        q_matrix: sparse.csr_array,
+        mean: Tensor,
+        mean_variance: Tensor,
+        residual_variance: Tensor,
+        skill_variance: Tensor,
+    ) -> None:
+        # Scaled so that an item with many skills varies no more than one with a single skill.
+        scale = 1 / np.sqrt(np.maximum(q_matrix.sum(1), 1))
+        design = sparse.hstack([np.ones((q_matrix.shape[0], 1)), q_matrix * scale[:, None]], format="csr")
+        self._design, self._design_t, self._squares_t = (
+            _on_device(matrix, mean) for matrix in (design, design.T, design.T.power(2))
+        )
+        self.effects = mean.new_zeros(design.shape[1], len(mean))
+        self.effects[0] = mean
+        self._steps = StepControl(self.effects, _LONGEST_STEP)
+        self._assumed, self._mean_variance = self.effects.clone(), mean_variance
+        self._typical = residual_variance, skill_variance
+        self.residual_variance, self.skill_variance = residual_variance.clone(), skill_variance.clone()
+
+    def posterior_covariance(self, information: Tensor) -> Tensor:
+        return torch.linalg.inv_ex(information + (1 / self.residual_variance).diag()).inverse
+
+    def newton_step(self, parameters: Tensor, gradient: Tensor, curvature: Tensor) -> Tensor:
+        """Move the effects, and return where the items should move to, (items, P)."""
+        covariance = self.posterior_covariance(curvature)
+        residual = times(covariance, gradient + times(curvature, parameters - self._design @ self.effects))
+
+        # What each item says about its own mean, once its residual is free to adjust.
+        precision = 1 / self.residual_variance
+        evidence = precision.diag() - covariance * outer(precision)
+        penalty = (1 / self.skill_variance).repeat(len(self.effects), 1)
+        penalty[0] = 1 / self._mean_variance
+        blocks = (self._squares_t @ evidence.flatten(1)).view(-1, *evidence.shape[1:]) + penalty.diag_embed()
+        self._effect_covariance = torch.linalg.inv_ex(blocks).inverse
+        step = _DAMPING * _conjugate_gradient(
+            lambda change: self._design_t @ times(evidence, self._design @ change) + penalty * change,
+            self._design_t @ (residual * precision) - penalty * (self.effects - self._assumed),
+            self._effect_covariance,
+        )
+        step = self._steps.limit(step)
+        self.effects = self.effects + step
+        self._residual = residual - times(covariance, times(curvature, self._design @ step))
+        return self._design @ self.effects + self._residual
+
+    def estimate_variances(self, covariance: Tensor, counted: Tensor) -> None:
+        """After `newton_step`. `counted` (items, P) is 1 for the residuals that may inform their variance."""
+        determined = (counted * (1 - diagonals(covariance) / self.residual_variance)).sum(0)
+        residual = estimate_variance((counted * self._residual.square()).sum(0), determined, self._typical[0])
+        determined = (1 - diagonals(self._effect_covariance)[1:] / self.skill_variance).sum(0)
+        skill = estimate_variance(self.effects[1:].square().sum(0), determined, self._typical[1])
+        # Half a step, in logs: the items have not yet settled to the last one.
+        self.residual_variance = (self.residual_variance * residual).sqrt()
+        self.skill_variance = (self.skill_variance * skill).sqrt()
+
+
+def _conjugate_gradient(apply: Callable[[Tensor], Tensor], target: Tensor, preconditioner: Tensor) -> Tensor:
+    solution, residual = torch.zeros_like(target), target
+    direction = times(preconditioner, residual)
+    size = (residual * direction).sum()
+    for _ in range(_CONJUGATE_GRADIENT_STEPS):
+        image = apply(direction)
+        length = size / (direction * image).sum().clamp(min=1e-20)
+        solution, residual = solution + length * direction, residual - length * image
+        improved = times(preconditioner, residual)
+        size, previous = (residual * improved).sum(), size
+        direction = improved + size / previous.clamp(min=1e-20) * direction
+    return solution
+
+
+def _on_device(matrix: sparse.sparray, like: Tensor) -> Tensor:
+    rows = sparse.csr_array(matrix)
+    offsets, columns = (torch.from_numpy(array).to(like.device, torch.int32) for array in (rows.indptr, rows.indices))
+    return compressed_rows(offsets, columns, torch.from_numpy(rows.data).to(like), rows.shape)

@@ -1,0 +1,48 @@
+"""One answer whose logit is known only as a normal distribution. These are the steps of moment matching."""
+
+import math
+from functools import cached_property
+
+from torch import Tensor
+
+_TINY = 1e-9
+
+
+def attenuation(variance: Tensor) -> Tensor:
+    """The k for which the mean of sigmoid(x), over a normal x, is close to sigmoid(k * mean of x) (MacKay, 1992)."""
+    return (variance * (math.pi / 8) + 1).rsqrt()
+
+
+class UncertainAnswer:
+    """Right with chance ``guessing + (1 - guessing) sigmoid(x)``, for a normal x. All arguments broadcast."""
+
+    def __init__(self, mean: Tensor, variance: Tensor, guessing: Tensor | None = None) -> None:
+        self.guessing = guessing
+        self.scale = attenuation(variance)
+        self.knows = (self.scale * mean).sigmoid()
+        self.chance = self.knows if guessing is None else guessing + (1 - guessing) * self.knows
+
+    @cached_property
+    def information(self) -> Tensor:
+        """The expected square of `score`. The variance of x is expected to fall by this times its square."""
+        return self.scale.square() * self.knows * (1 - self.knows) * self._earned
+
+    def score(self, correct: Tensor) -> Tensor:
+        """The derivative of the answer's log chance in the mean of x."""
+        return self.scale * (correct - self.chance) * self._earned / self._unguessed
+
+    def curvature(self, correct: Tensor) -> Tensor:
+        """Minus its second derivative. A right answer that may be a guess can make it negative."""
+        if self.guessing is None:
+            return self.information
+        lucky, misses = correct * (1 - self._earned), 1 - self.knows
+        return self.scale.square() * misses * (self.knows * (1 - lucky) - lucky * self._earned * misses)
+
+    @cached_property
+    def _earned(self) -> Tensor | float:
+        """The chance that a right answer was no guess."""
+        return 1.0 if self.guessing is None else self._unguessed * self.knows / self.chance.clamp(min=_TINY)
+
+    @cached_property
+    def _unguessed(self) -> Tensor | float:
+        return 1.0 if self.guessing is None else 1 - self.guessing

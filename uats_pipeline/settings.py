@@ -1,9 +1,11 @@
 """The base of all settings, and their errors in plain words."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
+from pydantic_core import PydanticUseDefault
 
 from uats_pipeline.errors import UatsError, suggest
 
@@ -15,6 +17,16 @@ OneOrMore = Annotated[
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _empty_means_default(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            if value is None:
+                raise PydanticUseDefault from None
+            raise
 
     @classmethod
     def parse(cls, values: dict[str, Any], origin: str = "Settings") -> Self:

@@ -113,10 +113,8 @@ def combine(tables: list[ItemTable]) -> pd.DataFrame:
     disagreeing = single.nunique().stack().loc[lambda counts: counts > 1]
     for item, column in disagreeing.index:
         if column in ("key", "max_score"):
-            values = listed(rows.loc[item, column].dropna().unique())
-            raise UatsError(
-                f"{listed(table.name for table in tables)}: item '{item}' has more than one {column} ({values}). Keep one."
-            )
+            names, values = listed(table.name for table in tables), listed(rows.loc[item, column].dropna().unique())
+            raise UatsError(f"{names}: item '{item}' has more than one {column} ({values}). Keep one.")
     combined = single.first()
     for column in disagreeing.index.unique(1):
         combined[column] = single[column].agg(lambda values: "; ".join(sorted(set(values.dropna()))) or None)

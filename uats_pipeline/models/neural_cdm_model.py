@@ -53,6 +53,9 @@ class NeuralCdmModel:
             ascent = (counted * (correct - chance))[:, None] @ gradient - ability[:, None]
             step = (ascent @ covariance)[:, 0]
             ability = ability + step * _LONGEST_STEP / step.abs().amax(1, keepdim=True).clamp(min=_LONGEST_STEP)
+        # The curvature at the mode alone overstates what is known, so it is averaged over the belief.
+        averaged = UncertainAnswer(logit, quadratic_form(gradient, covariance)).information
+        covariance = _inverse_precision(gradient, counted * averaged)
         if not weights.requires_grad:
             # More steps would move a student who has no new answer, and whose test may be over.
             has_news = weights.sum(1, keepdim=True) > 0

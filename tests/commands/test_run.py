@@ -1,0 +1,88 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+from tests.helpers import CHECKOUT, uats
+
+
+def test_a_file_becomes_a_dataset_with_the_documented_tables(finished_project):
+    folder, printed = finished_project
+    output = folder / "output/answers"
+    for expected in (
+        "assets/answers.yaml",
+        "12,000 rows read = 12,000 kept",
+        "long log, utf-8",
+        "AUC at 5",
+        "miskeyed",
+    ):
+        assert expected in printed
+    assert "output/answers/evaluation.html" in printed
+    assert "STEP_START" not in printed
+    assert len(printed.splitlines()) < 35
+    assert {"student_id", "item_id", "correct", "response_time_s"} <= set(pd.read_parquet(output / "responses.parquet"))
+    assert {"item_id", "skills"} <= set(pd.read_parquet(output / "items.parquet"))
+    assert len(pd.read_parquet(output / "folds.parquet").drop_duplicates(["fold", "student_id"])) == 2 * 300
+    metrics = pd.read_parquet(output / "metrics.parquet")
+    assert len(metrics) == len(metrics.drop_duplicates(["model", "selector", "fold", "questions"])) == 2 * 3 * 2 * 7
+    assert metrics[["accuracy", "auc"]].stack().between(0.5, 1).all()
+
+
+def test_report_rebuilds_the_same_bytes_without_the_source(finished_project, tmp_path):
+    shutil.copytree(finished_project[0], tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.csv", "*.html"))
+    assert uats("report", "answers", cwd=tmp_path).returncode == 0
+    page = "output/answers/evaluation.html"
+    assert (tmp_path / page).read_bytes() == (finished_project[0] / page).read_bytes()
+
+
+def test_parallel_steps_give_the_same_results(finished_project, tmp_path):
+    shutil.copytree(
+        finished_project[0], tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("output", ".dagster")
+    )
+    options = ["--resources", "cluster", "--set", "models=2pl", "--set", "selectors=fisher"]
+    result = uats("run", "answers", *options, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    ours, theirs = (
+        pd.read_parquet(folder / "output/answers/metrics.parquet") for folder in (tmp_path, finished_project[0])
+    )
+    expected = theirs.query("model == '2pl' and selector == 'fisher'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(ours, expected, atol=1e-4)
+    assert (tmp_path / "assets/answers.yaml").read_text() == (finished_project[0] / "assets/answers.yaml").read_text()
+
+
+def test_a_bare_run_does_what_it_can_and_says_how_to_get_the_rest(tmp_path):
+    shutil.copytree(CHECKOUT / "assets", tmp_path / "assets")
+    result = uats("run", "--until", "responses", cwd=tmp_path)
+    assert result.returncode == 0
+    assert "sites.google.com/site/assistmentsdata" in result.stdout
+    assert [path.name for path in (tmp_path / "output").iterdir()] == ["demo"]
+    assert not (tmp_path / "output/demo/folds.parquet").exists()
+    named = uats("run", "nips_edu", cwd=tmp_path)
+    assert (named.returncode, "data.zip" in named.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "gone.csv"], "'gone.csv' is not a data file"),
+        (["run", "log.csv", "--until", "responses"], "row 3, column 'correct': '9'"),
+        (["run", "log.csv", "--set", "fold=2"], "Did you mean 'folds'"),
+        (["run", "log.csv", "--set", "folds"], "KEY=VALUE"),
+        (["run", "log.csv", "--resources", "locale"], "Did you mean 'local'"),
+        (["report", "log"], "Run uats init"),
+    ],
+)
+def test_a_failure_is_one_plain_line_and_declares_nothing(write, tmp_path, arguments, message):
+    write("log.csv", "student,item,correct\na,q,1\nb,q,9\n")
+    result = uats(*arguments, cwd=tmp_path)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert not (tmp_path / "assets/log.yaml").exists()
+
+
+def test_init_overwrites_nothing(write, tmp_path):
+    mine = write("project/resources/local.yaml", "compute: {device: cpu}\n")
+    assert uats("init", "project", cwd=tmp_path).returncode == 0
+    assert mine.read_text() == "compute: {device: cpu}\n"
+    assert (tmp_path / "project/assets/demo.yaml").exists()

@@ -1,0 +1,65 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from tests.helpers import QUICK_DATASET, uats
+from uats_pipeline import calibrate, simulate_log
+from uats_pipeline.models.matrix import ResponseMatrix
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck), database=None
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("UATS_REAL_DATA"):
+        pytest.skip("UATS_REAL_DATA does not point at the real response logs")
+    return Path(os.environ["UATS_REAL_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def small_log():
+    return simulate_log(students=400, items=60, skills=3, responses_per_student=40, seed=1)
+
+
+@pytest.fixture(scope="session")
+def small_matrix(small_log):
+    return ResponseMatrix.from_log(small_log)
+
+
+@pytest.fixture(scope="session")
+def bank_of(small_log):
+    return functools.cache(lambda model: calibrate(small_log, model))
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, text, encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def finished_project(tmp_path_factory):
+    """A project in which `uats run` has completed on a file full of awkward text. Do not change it."""
+    folder = tmp_path_factory.mktemp("finished")
+    log = simulate_log(students=300, items=40, skills=2, responses_per_student=None, seed=2)
+    hostile = {"q01": "<script>alert(1)</script>", "q02": "=1+1", "q03": "$\\frac{$ [bold]'; DROP TABLE x;--"}
+    responses = log.responses.replace({"item_id": hostile, "group": {"B": "<b>B</b>"}})
+    responses.loc[responses["item_id"] == hostile["q01"], "correct"] ^= 1
+    responses.to_csv(folder / "answers.csv", index=False)
+    options = [part for key, value in QUICK_DATASET.items() for part in ("--set", f"{key}={value}")]
+    result = uats("run", "answers.csv", *options, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return folder, result.stdout

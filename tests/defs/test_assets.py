@@ -1,0 +1,146 @@
+import subprocess
+import sys
+
+import dagster as dg
+import pandas as pd
+import pytest
+
+from tests.helpers import CHECKOUT, QUICK_DATASET
+from uats_pipeline.defs.build import build_defs
+from uats_pipeline.defs.instance import open_instance
+from uats_pipeline.project.folder import Project
+from uats_pipeline.project.resources import ResourceSettings
+
+QUICK = [f"{key}={value}" for key, value in (QUICK_DATASET | {"folds": 1}).items()]
+
+
+@pytest.fixture
+def materialize(tmp_path, small_log):
+    small_log.responses.to_csv(tmp_path / "log.csv", index=False)
+    project = Project(tmp_path)
+
+    def run(*assignments, steps=None):
+        dataset = project.dataset("exam", [*QUICK, *assignments], {"source": "log.csv"})
+        job = build_defs(project, ResourceSettings(), [dataset]).resolve_job_def("exam_job")
+        keys = steps and [dg.AssetKey(["exam", *step.split("/")]) for step in steps]
+        quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+        return job.execute_in_process(quiet, asset_selection=keys, raise_on_error=False)
+
+    return run
+
+
+def failure_of(result):
+    (event,) = result.get_step_failure_events()
+    return event.step_failure_data.error.cause.message
+
+
+def failed_checks(result):
+    return [check.check_name for check in result.get_asset_check_evaluations() if not check.passed]
+
+
+def test_the_checkout_has_one_job_per_dataset_and_described_assets():
+    project = Project(CHECKOUT)
+    defs = build_defs(project, project.resources("cluster"))
+    dg.Definitions.validate_loadable(defs)
+    assert {job.name for job in defs.jobs} == {"demo_job", "assistments_job", "nips_edu_job", "exam_job"}
+    for asset in defs.assets:
+        assert asset.descriptions_by_key[asset.key].startswith("One ")
+        assert (asset.op.pool == "gpu") == asset.key.path[-1].endswith("_training")
+        assert all(check.blocking for check in asset.check_specs)
+
+
+@pytest.mark.parametrize("name", ["class", "2024-spring", "input"])
+def test_awkward_dataset_names_load(tmp_path, name):
+    project = Project(tmp_path)
+    dg.Definitions.validate_loadable(
+        build_defs(project, ResourceSettings(), [project.dataset(name, [], {"source": "a"})])
+    )
+
+
+def test_every_model_runs_and_every_asset_describes_itself(materialize, small_log, tmp_path):
+    small_log.items.to_parquet(tmp_path / "items.parquet")
+    result = materialize("items=items.parquet", "models=1pl,3pl,mirt,neuralcdm", "selectors=uats", "uats.max_epochs=1")
+    assert result.success
+    for event in result.get_asset_materialization_events():
+        metadata = event.materialization.metadata
+        assert "finding" in metadata or {"dagster/row_count", "dagster/column_schema"} <= set(metadata)
+    assert pd.read_parquet(tmp_path / "output/exam/metrics.parquet")["model"].nunique() == 4
+
+
+def test_test_students_answers_change_nothing_that_is_fitted_or_chosen(materialize, tmp_path):
+    output = tmp_path / "output/exam"
+
+    def fitted():
+        assert materialize().success
+        paths = [
+            *output.glob("*/fold_0/*/weights.safetensors"),
+            output / "recommended/fold_0/choice/candidates.parquet",
+        ]
+        return {path: path.read_bytes() for path in paths}, (output / "metrics.parquet").read_bytes()
+
+    before, metrics_before = fitted()
+    log = pd.read_csv(tmp_path / "log.csv")
+    tested = pd.read_parquet(output / "folds.parquet").query("role == 'test'")["student_id"]
+    log.loc[log["student_id"].isin(tested), "correct"] ^= 1
+    log.to_csv(tmp_path / "log.csv", index=False)
+    after, metrics_after = fitted()
+    assert len(before) == 5
+    assert after == before
+    assert metrics_after != metrics_before
+
+
+def test_a_failed_log_check_blocks_the_run_and_keeps_earlier_outputs(materialize, tmp_path):
+    assert materialize(steps=["responses"]).success
+    before = {path: path.read_bytes() for path in (tmp_path / "output").rglob("*") if path.is_file()}
+    (tmp_path / "log.csv").write_text("student,item,correct\na,q,1\nb,q,maybe\n")
+    result = materialize()
+    assert failed_checks(result) == ["rows_are_readable"]
+    assert not result.get_asset_materialization_events()
+    assert {path: path.read_bytes() for path in (tmp_path / "output").rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize(
+    ("assignment", "check"),
+    [("test_length=59", "every_role_has_students"), ("calibration.max_iterations=1", "converged")],
+)
+def test_no_later_run_can_use_what_failed_a_check(materialize, assignment, check):
+    assert failed_checks(materialize(assignment, steps=["responses", "folds", "2pl/fold_0/bank"])) == [check]
+    assert "has not been materialized" in failure_of(materialize(assignment, steps=["2pl/fold_0/fisher"]))
+
+
+def test_assets_materialized_one_by_one_never_mix_old_and_new(materialize, tmp_path):
+    assert materialize(steps=["responses", "folds", "2pl/fold_0/bank"]).success
+    assert materialize("seed=1", steps=["folds"]).success
+    assert "exam/2pl/fold_0/bank was made from other" in failure_of(materialize("seed=1", steps=["2pl/fold_0/fisher"]))
+    pd.read_csv(tmp_path / "log.csv")[5:].to_csv(tmp_path / "log.csv", index=False)
+    assert materialize(steps=["responses"]).success
+    assert "exam/folds was made from other" in failure_of(materialize("seed=1", steps=["2pl/fold_0/bank"]))
+
+
+def test_excluded_items_leave_the_bank_and_a_typo_is_refused(materialize, tmp_path):
+    assert materialize("exclude_items=[q01, q07]", steps=["responses", "2pl/bank"]).success
+    items = pd.read_parquet(tmp_path / "output/exam/2pl/bank/parameters.parquet")["item_id"]
+    assert len(items) == 58
+    assert not items.isin(["q01", "q07"]).any()
+    assert "'q777', which is no item" in failure_of(materialize("exclude_items=q777", steps=["2pl/bank"]))
+
+
+def test_a_killed_run_does_not_hold_the_gpu_pool_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setenv("DAGSTER_HOME", "")
+    project = Project(tmp_path)
+    project.create(with_demo=False)
+    dies = (
+        "import os, pathlib, dagster as dg\n"
+        "from uats_pipeline.defs.instance import Project, open_instance\n"
+        "@dg.asset(pool='gpu')\n"
+        "def doomed(): os._exit(9)\n"
+        "dg.materialize([doomed], instance=open_instance(Project(pathlib.Path.cwd())))"
+    )
+    assert subprocess.run([sys.executable, "-c", dies], cwd=tmp_path, capture_output=True).returncode == 9
+    with dg.DagsterInstance.from_config(str(tmp_path / ".dagster")) as untouched:
+        assert untouched.event_log_storage.get_concurrency_info("gpu").active_slot_count == 1
+    with open_instance(project) as instance:
+        pool = instance.event_log_storage.get_concurrency_info("gpu")
+        assert (pool.slot_count, pool.active_slot_count) == (1, 0)
+        assert instance.get_runs()[0].status == dg.DagsterRunStatus.FAILURE
+        assert not instance.telemetry_enabled

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+from tests.helpers import draw_answers, log_of_matrix
+from uats_pipeline import calibrate
+from uats_pipeline.evaluation.bank_review import review_bank
+from uats_pipeline.evaluation.dif import mantel_haenszel
+from uats_pipeline.evaluation.groups import reportable_groups
+from uats_pipeline.models.matrix import ResponseMatrix
+
+
+@pytest.fixture(scope="module")
+def review():
+    """200 sound items after eight with planted faults. The smaller group is half a standard deviation weaker."""
+    rng = np.random.default_rng(0)
+    is_focal = rng.random(2000) < 0.4
+    ability = rng.normal(0.2 - 0.5 * is_focal)[:, None]
+    logits = rng.lognormal(0.1, 0.25, 208) * (ability - rng.normal(0, 0.8, 208))
+    logits[:, :2] = -1.2 - 0.7 * ability
+    logits[:, 2:5] = ability - 0.9 * is_focal[:, None]
+    logits[:, 5] = logit(np.where(ability[:, 0] > 0.8, 0.95, 0.4 - 0.1 * np.tanh(ability[:, 0])))
+    logits[:, 6] = 6 + ability[:, 0]
+    correct = draw_answers(rng, logits)
+    correct[10:, 7] = np.nan
+    correct[:, 8:][rng.random((2000, 200)) < 0.5] = np.nan
+    log = log_of_matrix(correct, np.where(is_focal, "focal", "reference"))
+    return review_bank(ResponseMatrix.from_log(log), calibrate(log), reportable_groups(log.responses))
+
+
+@pytest.mark.parametrize(
+    ("flag", "planted"),
+    [("miskeyed", {0, 1}), ("dif", {2, 3, 4}), ("misfitting", {5}), ("extreme", {6}), ("thin", {7})],
+)
+def test_planted_faults_are_found_with_few_false_alarms(review, flag, planted):
+    flagged = {int(item[1:]) for item in review.bank_review.query(flag)["item_id"]}
+    assert planted <= flagged
+    assert len(flagged - set(range(8))) <= 2
+
+
+def test_dif_has_the_planted_size_and_direction(review):
+    planted = review.dif[review.dif["item_id"].isin(["q0002", "q0003", "q0004"])]
+    assert planted["delta"].mean() == pytest.approx(-2.35 * 0.9, abs=0.3)
+    assert set(planted["group"]) == {"focal"}
+    assert review.bank_review["miskeyed"][:2].all()
+
+
+def test_mantel_haenszel_on_one_stratum_is_woolfs_odds_ratio():
+    result = mantel_haenszel(np.array([[[20, 60]]]), np.array([[[30, 30]]])).iloc[0]
+    assert result["delta"] == pytest.approx(-2.35 * np.log(3))
+    assert result["delta_se"] == pytest.approx(2.35 * np.sqrt(1 / 20 + 1 / 60 + 1 / 30 + 1 / 30))
+
+
+def test_small_groups_and_students_in_two_groups_are_left_out():
+    responses = pd.DataFrame(
+        {"student_id": [*map(str, range(55)), "0"], "group": ["a"] * 21 + ["b"] * 30 + ["c"] * 4 + ["b"]}
+    )
+    assert reportable_groups(responses).value_counts(sort=False).to_dict() == {"b": 30, "a": 20}

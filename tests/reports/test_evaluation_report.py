@@ -1,0 +1,58 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE
+from uats_pipeline.project.store import Store
+from uats_pipeline.project.stored_evaluation import load_evaluation
+from uats_pipeline.reports.findings import findings
+
+
+@pytest.fixture
+def output(finished_project):
+    return finished_project[0] / "output/answers"
+
+
+def test_the_recommended_auc_on_the_page_follows_from_stored_predictions(output):
+    parts = []
+    for fold in range(2):
+        candidates = pd.read_parquet(output / f"recommended/fold_{fold}/choice/candidates.parquet")
+        model, selector = candidates.sort_values("validation_loss").iloc[0][["model", "selector"]]
+        parts.append(pd.read_parquet(output / f"{model}/fold_{fold}/{selector}/predictions.parquet"))
+    predictions = pd.concat(parts)
+    auc = 100 * roc_auc_score(predictions["correct"], predictions["after_5"])
+    assert re.search(rf"Recommended</td>\s*<td>{auc:.2f}<", (output / "evaluation.html").read_text())
+
+
+def test_the_three_steps_add_up_to_the_whole_gain(output):
+    tables = load_evaluation(Store(output))
+    steps = sum(tables.curve(method, "auc", baseline)["value"] for _, method, baseline in tables.steps)
+    np.testing.assert_allclose(steps, tables.curve(RECOMMENDED, "auc", REFERENCE)["value"], atol=1e-12)
+
+
+def test_the_page_is_whole_self_contained_and_keeps_users_text_as_text(output):
+    page = (output / "evaluation.html").read_text()
+    for expected in ("UATS before training", "Chosen epoch", "miskeyed", "utf-8", "&lt;script&gt;", "&lt;b&gt;B"):
+        assert expected in page
+    assert "<script" not in page
+    assert not re.search(r'(src|href)="(?!#|data:)', page)
+    assert not re.search(r">[^<]*\bnan\b", page)
+    assert str(output.parents[1]) not in page
+    assert "This data is simulated" not in page
+
+
+@pytest.mark.parametrize(
+    ("match", "words"),
+    [
+        ((3, 2.5, 4), "needs 3.0 questions.*50% fewer"),
+        ((5, 4, np.inf), "no clear saving"),
+        ((np.inf,) * 3, "does not predict"),
+    ],
+)
+def test_the_headline_claims_only_what_the_interval_supports(output, match, words):
+    table = pd.DataFrame([(*RECOMMENDED, *match)], columns=["model", "selector", "value", "low", "high"])
+    assert re.search(words, findings(replace(load_evaluation(Store(output)), questions_to_match=table)).headline)

@@ -86,10 +86,11 @@ def test_materialize_the_demo_in_the_browser_and_open_its_report(tmp_path):
         page.get_by_role("button", name="Materialize all").click()
 
         def ending():
+            page.wait_for_timeout(200)  # The page's requests are routed only while Playwright runs.
             runs = graphql(url, "{runsOrError{...on Runs{results{status}}}}")["runsOrError"]["results"]
             return [run["status"] for run in runs if run["status"] in ("SUCCESS", "FAILURE")]
 
-        assert wait_for(ending, 300) == ["SUCCESS"]
+        assert wait_for(ending, 200) == ["SUCCESS"]
         page.goto(f"{url}/assets/demo/evaluation_report")
         with page.expect_popup() as opened:
             page.get_by_role("link", name="demo/evaluation.html").first.click()

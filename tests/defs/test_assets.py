@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.helpers import CHECKOUT, QUICK_DATASET
-from uats_pipeline.defs.build import build_defs
+from uats_pipeline.defs.build import QUIET, build_defs
 from uats_pipeline.defs.instance import open_instance
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.resources import ResourceSettings
@@ -23,8 +23,7 @@ def materialize(tmp_path, small_log):
         dataset = project.dataset("exam", [*QUICK, *assignments], {"source": "log.csv"})
         job = build_defs(project, ResourceSettings(), [dataset]).resolve_job_def("exam_job")
         keys = steps and [dg.AssetKey(["exam", *step.split("/")]) for step in steps]
-        quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-        return job.execute_in_process(quiet, asset_selection=keys, raise_on_error=False)
+        return job.execute_in_process(QUIET, asset_selection=keys, raise_on_error=False)
 
     return run
 

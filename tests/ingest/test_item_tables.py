@@ -15,6 +15,7 @@ SHEET = pd.DataFrame({"student": ["a", "b"], "Q1": [1, 0], "Q2": [0, 1]})
         "item,knowledge_code\nQ2,['carry']\nQ1,\"['add', 'carry']\"\n",
         "item,add,carry\nQ1,1,1\nQ2,0,1\n",
         "item,add,carry\nQ1,x,x\nQ2,,x\n",
+        "item,skills\nQ1,add|carry\nQ2,carry\nExported on Monday\n",
         "add,carry\n1,1\n0,1\n",
     ],
 )

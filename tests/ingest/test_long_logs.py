@@ -232,3 +232,12 @@ def test_a_data_frame_keeps_whole_ids_whole_and_is_not_changed():
 def test_a_mistyped_setting_gets_the_nearest_key(write):
     with pytest.raises(UatsError, match=r"no setting 'missing_code'\. Did you mean 'missing_codes'"):
         read_responses(write("log.csv", CLEAN), missing_code=9)
+
+
+def test_invisible_differences_do_not_split_a_student_and_case_does_not_split_a_skill_or_group(write):
+    rows = ["Ann Lee,q1,1,Algebra,Red,5", "Ann\u00a0Lee,q2,1,ALGEBRA.,red,\uff16", "ann lee,q3,0,Algebra,Red,7"]
+    log = read_responses(write("log.csv", "\n".join(["student,item,correct,skill,group,seconds", *rows])))
+    assert log.responses["student_id"].tolist() == ["Ann Lee", "Ann Lee", "ann lee"]
+    assert counts_of(log)["student ids that differ only in case, kept apart"] == 3
+    assert log.items["skills"].tolist() == [["Algebra"]] * 3
+    assert log.responses[["group", "response_time_s"]].to_numpy().tolist() == [["Red", 5], ["Red", 6], ["Red", 7]]

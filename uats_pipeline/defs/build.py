@@ -19,6 +19,8 @@ from uats_pipeline.project.resources import ResourceSettings
 Stage = Literal["responses", "calibration", "report"]
 # The tensors of one step are small, and more threads than this only wait on each other.
 _MOST_THREADS = 8
+# Events go to the run's page in the UI; on the console they would be a wall of text.
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 _PRELOADED = [
     "uats_pipeline.defs.assets.modelling",
     "uats_pipeline.defs.build",
@@ -49,6 +51,7 @@ def build_defs(
             dg.define_asset_job(
                 job_name(dataset),
                 dg.AssetSelection.groups(group_name(dataset)),
+                config=QUIET,
                 description="From the response log to the evaluation report.",
             )
             for dataset in datasets

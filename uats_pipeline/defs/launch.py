@@ -9,12 +9,10 @@ import dagster as dg
 from dagster._core.execution.api import execute_run_iterator
 from dagster_shared.error import SerializableErrorInfo
 
-from uats_pipeline.defs.build import Stage, build_job
+from uats_pipeline.defs.build import QUIET, Stage, build_job
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.resources import ResourceSettings
-
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def launch(
         if asset.is_materializable
     }
     listener.on_plan(len(steps))
-    run = instance.create_run_for_job(definition, run_config=_QUIET)
+    run = instance.create_run_for_job(definition, run_config=QUIET)
     instance.add_event_listener(run.run_id, lambda entry: _pass_on(entry, listener))
 
     failures: list[str] = []

@@ -1,6 +1,6 @@
 """From scored rows to the log, with every row accounted for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,9 +8,10 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import union_categoricals
 
+from uats_pipeline.errors import listed
 from uats_pipeline.ingest import limits
 from uats_pipeline.ingest.attempts import choose_responses
-from uats_pipeline.ingest.cells import BLANKS, folded
+from uats_pipeline.ingest.cells import BLANKS, folded, usual_spellings
 from uats_pipeline.ingest.log import AUDIT_COLUMNS, RESPONSE_SCHEMA, SET_ASIDE_COLUMNS, ResponseLog
 from uats_pipeline.ingest.rows import REASONS, Fate, SourceRows
 from uats_pipeline.ingest.settings import ReadSettings
@@ -62,6 +63,12 @@ def assemble(
     if len(described) and (undescribed := ~items["item_id"].isin(described.index)).any():
         rows = responses["item_id"].isin(items["item_id"][undescribed]).sum()
         audit.append(("note", "item not in the item table", rows, f"item {items['item_id'][undescribed].iloc[0]}"))
+
+    for role in ("student", "item"):
+        ids = frame[role].array.categories
+        if (twins := ids.str.lower().duplicated(keep=False)).any():
+            rows = twins[frame[role].array.codes[kept]].sum()
+            audit.append(("note", f"{role} ids that differ only in case, kept apart", rows, listed(ids[twins], 2)))
 
     aside = np.flatnonzero(fates > Fate.MERGED)
     return ResponseLog(
@@ -128,8 +135,9 @@ def _groups(frame: pd.DataFrame, kept: np.ndarray) -> pd.api.extensions.Extensio
     if "group" not in frame:
         return pd.array(pa.nulls(len(kept), pa.large_string()), dtype=str)
     group = frame["group"].array
+    usual = usual_spellings(Counter(group.value_counts().to_dict()))
     names = pa.array(
-        [None if folded(name) in BLANKS - {"none"} else name for name in group.categories], pa.large_string()
+        [None if folded(name) in BLANKS - {"none"} else usual[name] for name in group.categories], pa.large_string()
     )
     return pd.array(names.take(group.codes[kept]), dtype=str)
 
@@ -138,7 +146,9 @@ def _items(parts: list[SourceRows], frame: pd.DataFrame, fates: np.ndarray, desc
     """Every item that has a response or is in an item table, with the skills that either gives it."""
     item = frame["item"].array
     answered = item.categories[pd.unique(item.codes[fates == Fate.KEPT])]
-    items = described.reindex(answered.union(described.index).sort_values().rename("item_id"))
+    # A line with one cell and no responses, in a table of several columns, is a footer.
+    is_described = described.map(lambda value: value or None).notna().any(axis=1) | described.columns.empty
+    items = described.reindex(answered.union(described.index[is_described]).sort_values().rename("item_id"))
 
     skills: dict[str, set[str]] = defaultdict(set)
     for part in (part for part in parts if "skill" in part.frame):
@@ -146,10 +156,12 @@ def _items(parts: list[SourceRows], frame: pd.DataFrame, fates: np.ndarray, desc
         entries = split_skills(pairs["skill"], part.skill_separator)
         for item_id, cell in zip(pairs["item"], pairs["skill"], strict=True):
             skills[item_id].update(entries[cell])
-    for item_id, listed in described.get("skills", pd.Series()).dropna().items():
-        skills[item_id].update(listed)
+    for item_id, own in described.get("skills", pd.Series()).dropna().items():
+        skills[item_id].update(own)
     items = items.drop(columns="skills", errors="ignore")
-    items.insert(0, "skills", pd.Series([sorted(skills[item_id]) for item_id in items.index], items.index, object))
+    usual = usual_spellings(Counter(skill for own in skills.values() for skill in own))
+    lists = [sorted({usual[skill] for skill in skills[item_id]}) for item_id in items.index]
+    items.insert(0, "skills", pd.Series(lists, items.index, object))
     if "enemies" in items:
         items["enemies"] = [sorted(set(enemies)) if isinstance(enemies, list) else [] for enemies in items["enemies"]]
     return items.reset_index()

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -23,8 +24,9 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 def labels(column: pa.ChunkedArray) -> pd.Categorical:
     """The column with its cells trimmed, and its distinct values sorted. An empty cell is ""."""
     encoded = pc.dictionary_encode(column, null_encoding="encode").combine_chunks()
-    # Two spellings of one accented letter look the same, so they must not be two students.
-    tidy = pc.utf8_normalize(pc.utf8_trim_whitespace(encoded.dictionary.fill_null("")), "NFC")
+    # Two spellings of a space or of an accented letter look the same, so they must not be two students.
+    spaced = pc.replace_substring_regex(encoded.dictionary.fill_null(""), r"[\x{0}\x{a0}\x{202f}]", " ")
+    tidy = pc.utf8_normalize(pc.utf8_trim_whitespace(spaced), "NFC")
     ranks, values = pd.factorize(tidy.to_pandas(), sort=True)
     small = ranks.astype(np.min_scalar_type(-len(values) - 1))
     return pd.Categorical.from_codes(small[encoded.indices.to_numpy()], values, validate=False)
@@ -41,6 +43,13 @@ def is_empty(column: pd.Categorical) -> np.ndarray:
 
 def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-")
+
+
+def usual_spellings(uses: Counter[str]) -> dict[str, str]:
+    """Each name's most used form, among those that differ only in case, width or a final full stop."""
+    forms: dict[str, str] = {}
+    by_use = sorted(uses, key=lambda name: (-uses[name], name))
+    return {name: forms.setdefault(folded(name).removesuffix("."), name) for name in by_use}
 
 
 def number(text: str) -> float:

@@ -1,6 +1,6 @@
 """Response times as seconds, and dates or counters as numbers that sort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -101,13 +101,12 @@ def read_order(column: TextColumn, date_format: str | None) -> np.ndarray:
 
 def _numbers(column: TextColumn, *, whole: bool) -> np.ndarray:
     """Read `1,234.5` or `1.234,5`, whichever the column as a whole shows. Dates are not numbers."""
-    cell = "cell"
-    plain = column.compute(f"try_cast({cell} AS DOUBLE)")
-    if (
-        np.isnan(plain).any()
-        and (grouped := column.matches(r"^\s*-?[\d.]+[, \x{a0}\x{202f}'][\d., \x{a0}\x{202f}']*\d\s*$")).any()
-    ):
-        cell = r"regexp_replace(cell, '[ \x{a0}\x{202f}'']', '', 'g')"
+    plain = column.compute("try_cast(cell AS DOUBLE)")
+    if np.isnan(plain).any() and not pc.all(pc.string_is_ascii(column.text)).as_py():
+        column = replace(column, text=pc.utf8_normalize(column.text, "NFKC"))
+        plain = column.compute("try_cast(cell AS DOUBLE)")
+    if np.isnan(plain).any() and (grouped := column.matches(r"^\s*-?[\d.]+[, '][\d., ']*\d\s*$")).any():
+        cell = r"regexp_replace(cell, '[ '']', '', 'g')"
         has_comma = grouped & column.matches(",")
         if (has_comma & column.matches(r",(\d{1,2}|\d{4,})\s*$|^\s*0,|\d{4},|\.\d{3},")).any():
             # In a column of decimal commas, a point groups thousands only before three digits.

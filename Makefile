@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PEERS := .venv-peers/.installed
+
+.PHONY: run ui test lint bench device-check
+
+run: $(INSTALLED)
+	$(BIN)/uats run demo
+
+ui: $(INSTALLED)
+	$(BIN)/uats ui
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED) $(PEERS)
+	$(BIN)/python -m benchmarks.calibration_speed
+	$(BIN)/python -m benchmarks.agreement
+	$(BIN)/python -m benchmarks.ingest_speed
+	$(BIN)/python -m benchmarks.review_alarms
+
+device-check: $(INSTALLED)
+	$(BIN)/python -m uats_pipeline.device_check
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+$(PEERS): benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,57 @@
+"""The 3PL and a two-dimensional fit against R mirt's, on simulated data, by predicted probabilities.
+
+Rotation makes loadings incomparable, so both banks predict each student's answers to the later items from
+their answers to the earlier ones, by one exact sum over a grid.
+"""
+
+import time
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from benchmarks.peer_runs import r_mirt, run_peer
+from uats_pipeline import calibrate, read_responses
+
+STUDENTS, ITEMS = 5000, 40
+
+
+def predictions(answers, loadings, intercept, guessing):
+    axis = np.linspace(-5, 5, 41)
+    grid = np.stack(np.meshgrid(*[axis] * loadings.shape[1]), axis=-1).reshape(-1, loadings.shape[1])
+    chance = guessing + (1 - guessing) * expit(grid @ loadings.T + intercept)
+    seen, earlier = answers[:, : ITEMS // 2], chance[:, : ITEMS // 2]
+    joint = seen @ np.log(earlier).T + (1 - seen) @ np.log1p(-earlier).T - (grid**2).sum(1) / 2
+    return softmax(joint, axis=1) @ chance[:, ITEMS // 2 :]
+
+
+def compare(title, truth, command, model, **structure):
+    rng = np.random.default_rng(1)
+    loadings, intercept, guessing = truth
+    chance = guessing + (1 - guessing) * expit(rng.normal(size=(STUDENTS, loadings.shape[1])) @ loadings.T + intercept)
+    answers = (rng.random(chance.shape) < chance).astype(int)
+    log = read_responses(pd.DataFrame(answers, columns=[f"q{item:02}" for item in range(ITEMS)]))
+
+    seconds, table = run_peer(command, log)
+    theirs = predictions(answers, table.filter(regex=r"^a\d").to_numpy(), table["d"].to_numpy(), table["g"].to_numpy())
+    best = predictions(answers, *truth)
+    print(f"{title}: R mirt takes {seconds:.2f} s, and is {np.abs(theirs - best).mean():.4f} from the truth")
+    for prior in (None, "estimated"):
+        start = time.perf_counter()
+        weights = calibrate(log, model, prior=prior, device="cpu", **structure).weights
+        seconds = time.perf_counter() - start
+        parts = {name: value.double().numpy() for name, value in weights.items()}
+        ours = predictions(answers, parts["loadings"], parts["intercept"], parts.get("guessing", 0))
+        gap = np.abs(ours - theirs)
+        print(
+            f"  prior={prior!s:10}{seconds:5.2f} s; from R mirt: mean {gap.mean():.4f}, 99th percentile "
+            f"{np.quantile(gap, 0.99):.4f}; from the truth: {np.abs(ours - best).mean():.4f}"
+        )
+
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    slopes, intercepts = rng.uniform(1, 2, (ITEMS, 1)), rng.normal(-0.2, 1, ITEMS)
+    compare("3PL", (slopes, intercepts, rng.uniform(0.1, 0.3, ITEMS)), r_mirt("3PL"), "3pl")
+    two = np.hstack([slopes * 0.8, rng.normal(0, 0.7, (ITEMS, 1))])
+    compare("Two dimensions", (two, intercepts, 0), r_mirt("2PL", 2), "mirt", dimensions=2)

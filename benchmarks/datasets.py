@@ -28,9 +28,8 @@ def measure(project, source, options):
         ]
         print(f"  {method_name(method)} less {method_name(baseline)}:", "; ".join(gaps))
     for step, method, _ in tables.steps:
-        print(
-            f"  to match after {step.lower()}: {length(tables.match(method).value)} ({length_span(tables.match(method))})"
-        )
+        match = tables.match(method)
+        print(f"  to match after {step.lower()}: {length(match.value)} ({length_span(match)})")
     print(f"  coverage on simulated students: {tables.recovery['coverage'].iloc[-1]:.1%}", flush=True)
 
 

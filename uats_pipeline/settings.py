@@ -42,7 +42,7 @@ def _explain(model: type, error: ValidationError) -> str:
     key = ".".join(str(part) for part in fault["loc"] if not isinstance(part, int))
     if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument", "invalid_key"):
         key = ".".join(map(str, fault["loc"]))
-        keys = _keys(model)
+        keys = setting_keys(model)
         elsewhere = [known for known in keys if known.endswith(f".{key}")]
         return f"there is no setting '{key}'. {suggest(elsewhere[0] if elsewhere else key, keys)}"
     if fault["type"] == "value_error":
@@ -55,7 +55,8 @@ def _explain(model: type, error: ValidationError) -> str:
     return f"{key} is {fault['input']!r:.80}. {expected}."
 
 
-def _keys(model: type) -> list[str]:
+def setting_keys(model: type) -> list[str]:
+    """Every key, with dots for nesting."""
     if dataclasses.is_dataclass(model):
         hints = get_type_hints(model)
     elif isinstance(model, type) and issubclass(model, BaseModel):
@@ -63,6 +64,6 @@ def _keys(model: type) -> list[str]:
     else:
         return []
     nested = [
-        f"{name}.{key}" for name, hint in hints.items() for part in get_args(hint) or [hint] for key in _keys(part)
+        f"{name}.{key}" for name, hint in hints.items() for part in get_args(hint) or [hint] for key in setting_keys(part)
     ]
     return [*hints, *nested]

@@ -63,7 +63,6 @@ def setting_keys(model: type) -> list[str]:
         hints = {name: field.annotation for name, field in model.model_fields.items()}
     else:
         return []
-    nested = [
-        f"{name}.{key}" for name, hint in hints.items() for part in get_args(hint) or [hint] for key in setting_keys(part)
-    ]
+    parts = [(name, part) for name, hint in hints.items() for part in get_args(hint) or [hint]]
+    nested = [f"{name}.{key}" for name, part in parts for key in setting_keys(part)]
     return [*hints, *nested]

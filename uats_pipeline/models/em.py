@@ -19,7 +19,7 @@ from uats_pipeline.models.standard_errors import parameter_covariance
 from uats_pipeline.models.step_control import StepControl
 from uats_pipeline.models.uncertain_answer import attenuation
 
-_TOLERANCE = 1e-4
+_TOLERANCE = 1e-3
 _LONGEST_STEP = 1.0
 
 

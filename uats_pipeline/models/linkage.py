@@ -11,9 +11,10 @@ from uats_pipeline.models.matrix import ResponseMatrix
 def describe_unlinked(responses: ResponseMatrix) -> str | None:
     """A message if the students fall into groups that share no item."""
     students, items = responses.shape
-    attempts = responses.item_outcomes.sum(1)
-    # If the longest record overlaps every other, or one item is in all of them, there is nothing to search.
-    if attempts.max() == students or responses.counts.max() + responses.counts.min() > items:
+    in_longest_record = np.zeros(items, dtype=bool)
+    in_longest_record[responses.item[slice(*responses.offsets[responses.counts.argmax() :][:2])]] = True
+    # Usually every student shares an item with the longest record, and there is nothing to search.
+    if np.logical_or.reduceat(in_longest_record.take(responses.item), responses.offsets[:-1]).all():
         return None
     offsets = np.concatenate([responses.offsets, np.full(items, responses.offsets[-1])])
     edges = (np.ones(len(responses.item)), responses.item + students, offsets)

@@ -1,5 +1,6 @@
 """The log as a sparse students x items matrix, which is how the numerical code reads it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -39,8 +40,10 @@ class ResponseMatrix:
 
     @classmethod
     def from_tables(cls, responses: pd.DataFrame, items: pd.DataFrame) -> "ResponseMatrix":
-        student, student_ids = pd.factorize(responses["student_id"], sort=True)
-        item = pc.index_in(pa.array(responses["item_id"]), pa.array(items["item_id"]))
+        with ThreadPoolExecutor(1) as beside:
+            items_found = beside.submit(pc.index_in, pa.array(responses["item_id"]), pa.array(items["item_id"]))
+            student, student_ids = pd.factorize(responses["student_id"], sort=True)
+        item = items_found.result()
         if item.null_count:
             raise UatsError("The log has responses to items that are missing from its item table.")
         # Stored as 1 and 2, because a sparse matrix may drop zeros.

@@ -66,6 +66,11 @@ class ResponseProducts:
         return self.transposed(per_response) @ per_response.new_ones(self.students)
 
     @cached_property
+    def right_answers(self) -> Tensor:
+        """To each item."""
+        return torch.from_numpy(self._responses.item_outcomes[:, 1]).to(self.outcomes)
+
+    @cached_property
     def _by_student(self) -> list[Tensor]:
         return self._indices(self._responses.offsets, self._responses.item)
 

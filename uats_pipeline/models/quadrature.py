@@ -13,16 +13,16 @@ from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.small_matrices import outer
 from uats_pipeline.models.uncertain_answer import attenuation
 
-_ABILITY_LIMIT = 5.5
+_ABILITY_LIMIT = 5.0
 _INFORMATION_PER_ITEM = 0.3
 # Weights below this are zeroed, because arithmetic on denormal numbers is slow.
 _LEAST_LOG_WEIGHT = -30.0
 
 
 def calibration_grid(responses_per_student: np.ndarray, device: torch.device) -> Tensor:
-    """Nodes about as far apart as a long test's posterior is wide, which makes the sum all but exact."""
+    """Nodes a little further apart than a long test's standard error, which makes the sum all but exact."""
     long_test = float(np.quantile(responses_per_student, 0.9))
-    spacing = min(max(1.2 / math.sqrt(1 + _INFORMATION_PER_ITEM * long_test), 0.05), 0.25)
+    spacing = min(max(1.6 / math.sqrt(1 + _INFORMATION_PER_ITEM * long_test), 0.05), 0.25)
     return torch.linspace(-_ABILITY_LIMIT, _ABILITY_LIMIT, 2 * math.ceil(_ABILITY_LIMIT / spacing) + 1).to(device)
 
 
@@ -76,8 +76,8 @@ def expectation(products: ResponseProducts, parameters: Tensor, covariance: Tens
         joint = (products.observed @ logsigmoid(-logits).div_(flattening)).addr_(products.correct @ slope, grid)
         posterior, log_likelihood = _normalize(joint, grid)
         chance, basis = logits.sigmoid_(), line[None]
-        scored = products.correct_t @ (posterior @ line)
-        log_likelihood += scored[:, 1].round().double() @ parameters[:, 1]
+        scored = torch.stack([products.correct_t @ (posterior @ grid), products.right_answers], dim=1)
+        log_likelihood += products.right_answers.double() @ parameters[:, 1]
 
     attempts = products.observed_t @ posterior
     answer_variance = (1 - chance).mul_(chance).mul_(flattening)

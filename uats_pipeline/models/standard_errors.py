@@ -5,15 +5,16 @@ Louis's identity. What links the items is mostly that they share one scale, whos
 themselves estimated, so the uncertainty along those two directions is added to each block.
 """
 
-from itertools import combinations_with_replacement
-
 import torch
 from torch import Tensor
 
 from uats_pipeline.models.item_prior import ItemPrior
 from uats_pipeline.models.products import ResponseProducts
-from uats_pipeline.models.quadrature import Expectation, over_grid
+from uats_pipeline.models.quadrature import Expectation
 from uats_pipeline.models.small_matrices import diagonals
+
+# Scores are smooth in ability, so this many curves span them all, and no sum needs a term for each response.
+_CURVES = 8
 
 
 def parameter_covariance(
@@ -31,21 +32,28 @@ def parameter_covariance(
 
 
 def _observed_information(products: ResponseProducts, step: Expectation) -> Tensor:
-    """Complete-data information less the posterior variance of the score ``(y - P) basis``."""
-    posterior, chance = step.posterior, step.chance
-    right = products.correct_t @ posterior
-    information = step.information - over_grid(right * (1 - 2 * chance) + step.attempts * chance.square(), step.basis)
-    scores = [
-        products.dot(posterior, basis.expand_as(chance).contiguous())
-        .mul_(products.outcomes)
-        .addcmul_(products.dot(posterior, chance * basis), products.present, value=-1)
-        for basis in step.basis.unbind(-1)
-    ]
-    for row, column in combinations_with_replacement(range(len(scores)), 2):
-        information[:, row, column] += products.item_sums(scores[row] * scores[column])
+    """Complete-data information less each student's posterior variance of the score ``(y - P) basis``."""
+    posterior, chance = step.posterior, step.chance[..., None]
+    scores = torch.stack([(1 - chance) * step.basis, -chance * step.basis]).mT
+    # The curves that best span the scores, where the students are.
+    emphasis = (posterior.mean(0) + 1e-6).sqrt()
+    weighted = (scores * emphasis).flatten(0, 2)
+    axes = torch.linalg.eigh((weighted.T @ weighted).double().cpu()).eigenvectors[:, -_CURVES:].to(weighted)
+    curves, coefficients = axes / emphasis[:, None], (weighted @ axes).unflatten(0, scores.shape[:3])
+
+    first, second = torch.triu_indices(_CURVES, _CURVES, device=curves.device)
+    means = posterior @ curves
+    by_student = posterior @ (curves[:, first] * curves[:, second]) - means[:, first] * means[:, second]
+    of_right = products.correct_t @ by_student
+    spread = curves.new_zeros(2, products.items, _CURVES, _CURVES)
+    spread[..., first, second] = spread[..., second, first] = torch.stack(
+        [of_right, products.observed_t @ by_student - of_right]
+    )
+    missing = (coefficients @ spread @ coefficients.mT).sum(0)
+
     # A handful of answers can curve the likelihood the wrong way; that is no information, not less than none.
-    values, vectors = torch.linalg.eigh(information.cpu(), UPLO="U")
-    return ((vectors * values.clamp(min=0)[:, None]) @ vectors.mT).to(chance.device)
+    values, vectors = torch.linalg.eigh((step.information - missing).cpu())
+    return ((vectors * values.clamp(min=0)[:, None]) @ vectors.mT).to(step.information)
 
 
 def _population_information(posterior: Tensor, grid: Tensor) -> Tensor:

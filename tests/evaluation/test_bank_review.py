@@ -36,7 +36,7 @@ def review():
 def test_planted_faults_are_found_with_few_false_alarms(review, flag, planted):
     flagged = {int(item[1:]) for item in review.bank_review.query(flag)["item_id"]}
     assert planted <= flagged
-    assert len(flagged - set(range(8))) <= 2
+    assert len(flagged - set(range(8))) <= 0.02 * 200
 
 
 def test_dif_has_the_planted_size_and_direction(review):

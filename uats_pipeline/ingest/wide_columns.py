@@ -38,72 +38,83 @@ class WideColumns:
     left_out: list[int]
 
 
+@dataclass(frozen=True)
+class _Traits:
+    """For each column: its filled cells, their distinct values, and whether it holds answers or is a listed item."""
+
+    filled: np.ndarray
+    distinct: np.ndarray
+    holds_answers: np.ndarray
+    is_listed: list[bool]
+
+
 def classify(sheet: Sheet, described: pd.DataFrame, settings: ReadSettings) -> WideColumns:
     """`described` is the item table, whose items are items whatever they hold."""
-    table, names = sheet.table, sheet.table.names
-    filled = ~sheet.flags(blank_test(settings.missing_codes))
-    counts = filled.sum(1)
-    maximum = max([settings.max_score, *described.get("max_score", pd.Series()).dropna()])
-    has_keys = "key" in described
-    answers = sheet.flags(
-        lambda cell: is_score(cell, maximum) or bool(re.fullmatch(r"[A-Ja-j]" + r"|\d" * has_keys, cell))
-    )
-    holds_answers = (answers & filled).sum(1) > counts / 2
-
-    def is_unique(column: int) -> bool:
-        return len(np.unique(sheet.codes[column, filled[column]])) > 0.9 * counts[column]
-
-    listed_items = set(described.index.str.casefold())
-    is_listed = [name.casefold() in listed_items for name in names]
+    table, names, traits = sheet.table, sheet.table.names, _traits(sheet, described, settings)
     student = table.in_role("student", settings.columns.student)
     group = table.in_role("group", settings.columns.group)
-    ignored = {table.named(name, "ignore_columns") for name in settings.ignore_columns}
-    free = [column for column in range(len(names)) if column not in {student, group, *ignored}]
+    taken = {student, group, *(table.named(name, "ignore_columns") for name in settings.ignore_columns)}
+    free = [column for column in range(len(names)) if column not in taken]
     if student is None:
-        labelled = [column for column in free if plain(names[column]) in ROW_LABELS and counts[column]]
-        labelled.sort(key=lambda column: plain(names[column]) != "id")
-        unique = (
-            column
-            for column in free
-            if counts[column]
-            and not is_listed[column]
-            and not _describes_student(names[column])
-            and (not holds_answers[column] or (counts[column] > 2 and column == free[0] and not names[column]))
-            and is_unique(column)
-        )
-        student = labelled[0] if labelled else next(unique, None)
-    free = [column for column in free if column != student]
+        student = _id_column(names, free, traits)
+        free = [column for column in free if column != student]
 
     if table.has_header:
-        items = _named_items(names, free, holds_answers, is_listed)
+        items = _named_items(names, free, traits.holds_answers, traits.is_listed)
     else:
         used = np.flatnonzero(sheet.flags(bool).any(1))
         items = [column for column in free if used[0] <= column <= used[-1]]
-    items = _without_totals(sheet, items, is_listed)
-    left_out = (
-        [column for column in free if column not in set(items) and counts[column]] if len(items) < len(free) else []
-    )
-    unexplained = [
-        column
-        for column in left_out
-        if names[column] and not _describes_student(names[column]) and plain(names[column]) not in ROW_LABELS
-    ]
+    items = _without_totals(sheet, items, traits.is_listed)
+    left_out = [column for column in sorted(set(free) - set(items)) if traits.filled[column]]
 
-    # A long log under unknown names must not pass for a sheet of two or three items.
-    repeats_students = student is not None and len(np.unique(sheet.codes[student])) < 0.5 * counts[student]
-    if (
-        (not holds_answers[items].any() and not any(is_listed))
-        or len(items) <= len(unexplained)
-        or (student is None and unexplained)
-        or repeats_students
-    ):
+    columns = WideColumns(student, group, items, left_out)
+    if not _is_plausible(columns, names, traits):
         header = listed(filter(None, names), most=25) or "(no header)"
         raise UnrecognisedTable(
             f"{table.name} is neither a long log with known columns, nor a sheet with one row per student. Its "
             f"columns are: {header}. For a long log, set columns.student, columns.item and columns.correct. "
             "For a sheet, set columns.student or ignore_columns, and max_score or missing_codes if scores exceed 1."
         )
-    return WideColumns(student, group, items, left_out)
+    return columns
+
+
+def _traits(sheet: Sheet, described: pd.DataFrame, settings: ReadSettings) -> _Traits:
+    filled = ~sheet.flags(blank_test(settings.missing_codes))
+    maximum = max([settings.max_score, *described.get("max_score", pd.Series()).dropna()])
+    option = re.compile(r"[A-Ja-j]|\d" if "key" in described else "[A-Ja-j]")
+    is_answer = sheet.flags(lambda cell: is_score(cell, maximum) or bool(option.fullmatch(cell)))
+    listed_items = set(described.index.str.casefold())
+    return _Traits(
+        filled=filled.sum(1),
+        distinct=np.array([len(pd.unique(codes[cells])) for codes, cells in zip(sheet.codes, filled, strict=True)]),
+        holds_answers=(is_answer & filled).sum(1) > filled.sum(1) / 2,
+        is_listed=[name.casefold() in listed_items for name in sheet.table.names],
+    )
+
+
+def _id_column(names: list[str], free: list[int], traits: _Traits) -> int | None:
+    """One called id, name or the like, or else the first whose values are nearly all different."""
+    candidates = [column for column in free if traits.filled[column] and not traits.is_listed[column]]
+    if labelled := [column for column in candidates if plain(names[column]) in ROW_LABELS]:
+        return min(labelled, key=lambda column: plain(names[column]) != "id")
+    for column in candidates:
+        is_row_number = column == free[0] and not names[column] and traits.filled[column] > 2
+        is_unique = traits.distinct[column] > 0.9 * traits.filled[column]
+        if is_unique and not _describes_student(names[column]) and (is_row_number or not traits.holds_answers[column]):
+            return column
+    return None
+
+
+def _is_plausible(columns: WideColumns, names: list[str], traits: _Traits) -> bool:
+    """A long log under unknown names must not pass for a sheet of two or three items."""
+    left_out = [names[column] for column in columns.left_out]
+    unexplained = [name for name in left_out if name and not _describes_student(name) and plain(name) not in ROW_LABELS]
+    has_items = traits.holds_answers[columns.items].any() or any(traits.is_listed)
+    if not has_items or len(columns.items) <= len(unexplained):
+        return False
+    if columns.student is None:
+        return not unexplained
+    return bool(traits.distinct[columns.student] >= 0.5 * traits.filled[columns.student])
 
 
 def _describes_student(name: str) -> bool:

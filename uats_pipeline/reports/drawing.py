@@ -46,7 +46,7 @@ def _render(draw: Drawing, size: tuple[float, float], **options: object) -> byte
         figure = Figure(figsize=size)
         # Fixed margins, because an automatic layout doubles the time to draw.
         figure.subplots_adjust(
-            left=0.75 / size[0], right=1 - 0.1 / size[0], bottom=0.5 / size[1], top=1 - 0.15 / size[1]
+            left=0.85 / size[0], right=1 - 0.1 / size[0], bottom=0.5 / size[1], top=1 - 0.15 / size[1]
         )
         draw(figure.add_subplot())
         output = io.BytesIO()

@@ -36,6 +36,7 @@ def differential_functioning(responses: ResponseMatrix, abilities: np.ndarray, g
     if not tables:
         return pd.DataFrame(columns=DIF_COLUMNS)
     table = pd.concat(tables, ignore_index=True).dropna(subset="delta")
+    table = table.sort_values("p_value", ignore_index=True)
     table["q_value"] = stats.false_discovery_control(table["p_value"])
     size = table["delta"].abs().where(table["q_value"] < 0.05, 0)
     return table.assign(category=np.select([size >= 1.5, size >= 1], ["C", "B"], "A"))[DIF_COLUMNS]

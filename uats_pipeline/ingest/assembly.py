@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import union_categoricals
 
-from uats_pipeline.errors import listed
 from uats_pipeline.ingest import limits
 from uats_pipeline.ingest.attempts import choose_responses
 from uats_pipeline.ingest.cells import BLANKS, folded, usual_spellings
@@ -40,6 +39,11 @@ def assemble(
     order = _kept_numbers(frame, "order", kept)
     if "order" in frame:
         notes["order empty or unreadable, so taken as last"] = np.isnan(order)
+    for role in ("student", "item"):
+        ids = frame[role].array.categories
+        if (twins := ids.str.lower().duplicated(keep=False)).any():
+            notes[f"{role} ids that differ only in case, kept apart"] = twins[frame[role].array.codes[kept]]
+
     with ThreadPoolExecutor() as pool:
         ids = list(pool.map(lambda name: _text(frame[name].array, kept), ("student", "item")))
     columns = [
@@ -63,12 +67,6 @@ def assemble(
     if len(described) and (undescribed := ~items["item_id"].isin(described.index)).any():
         rows = responses["item_id"].isin(items["item_id"][undescribed]).sum()
         audit.append(("note", "item not in the item table", rows, f"item {items['item_id'][undescribed].iloc[0]}"))
-
-    for role in ("student", "item"):
-        ids = frame[role].array.categories
-        if (twins := ids.str.lower().duplicated(keep=False)).any():
-            rows = twins[frame[role].array.codes[kept]].sum()
-            audit.append(("note", f"{role} ids that differ only in case, kept apart", rows, listed(ids[twins], 2)))
 
     aside = np.flatnonzero(fates > Fate.MERGED)
     return ResponseLog(

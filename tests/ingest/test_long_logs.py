@@ -241,3 +241,11 @@ def test_invisible_differences_do_not_split_a_student_and_case_does_not_split_a_
     assert counts_of(log)["student ids that differ only in case, kept apart"] == 3
     assert log.items["skills"].tolist() == [["Algebra"]] * 3
     assert log.responses[["group", "response_time_s"]].to_numpy().tolist() == [["Red", 5], ["Red", 6], ["Red", 7]]
+
+
+def test_a_score_is_always_a_share_of_its_maximum(write):
+    with pytest.raises(UatsError, match="scored out of 4, but no score"):
+        read_responses(write("log.csv", CLEAN.replace("correct", "score")), max_score=4)
+    halves = write("log.csv", CLEAN.replace("correct", "score").replace(",1\n", ",0.5\n"))
+    assert answers_of(read_responses(halves, max_score=0.5)) == EXPECTED
+    assert answers_of(read_responses(write("log.csv", CLEAN), max_score=4)) == EXPECTED

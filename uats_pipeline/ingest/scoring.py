@@ -7,7 +7,7 @@ import pandas as pd
 
 from uats_pipeline.errors import UatsError
 from uats_pipeline.ingest.cells import blank_test, canonical, is_empty, is_score, number, per_value, verdict
-from uats_pipeline.ingest.names import SUMMARIES, plain
+from uats_pipeline.ingest.names import SUMMARIES, TIERS, plain
 from uats_pipeline.ingest.rows import Fate, SourceRows
 from uats_pipeline.ingest.settings import ReadSettings
 
@@ -78,13 +78,14 @@ def _credit_from_scores(rows: SourceRows, maxima: np.ndarray, scored: np.ndarray
     if (maxima != 1).any():
         maximum = maxima.astype(np.float32)[item.codes]
         highest = np.fmax.reduce(credit[scored], initial=0)
+        says_correct = plain(rows.outcome_column or "") in TIERS["correct"][0]
         # Scores that never pass 1 under a maximum above 1 may already be shares of it.
-        if highest <= 1 < maxima.max() and rows.may_hold_options and scored.any():
+        if highest <= 1 < maxima.max() and not says_correct and scored.any():
             raise UatsError(
                 f"{rows.place(scored & (maximum > 1))} is scored out of {maximum[scored].max():g}, but no score in the "
                 "table is above 1. If they are already 0 to 1, remove the maximum scores."
             )
-        if highest > 1:
+        if highest > 1 or not says_correct:
             credit /= maximum
     outside = scored & ((credit < 0) | (credit > 1 + 1e-6))
     if outside.any():

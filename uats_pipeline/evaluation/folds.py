@@ -6,7 +6,6 @@ import pandas as pd
 from uats_pipeline.hashing import mix, salt, text_keys, uniform
 from uats_pipeline.models.matrix import ResponseMatrix
 
-ROLES = ("train", "validation", "test")
 QUERY_SHARE = 0.2
 DEFAULT_TEST_LENGTH = 20
 _LEAST_PARTS = 5

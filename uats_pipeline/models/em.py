@@ -14,10 +14,9 @@ from uats_pipeline.models.item_prior import TYPICAL_MEAN, ItemPrior
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.quadrature import Expectation, calibration_grid, expectation
-from uats_pipeline.models.small_matrices import diagonals
 from uats_pipeline.models.standard_errors import parameter_covariance
 from uats_pipeline.models.step_control import StepControl
-from uats_pipeline.models.uncertain_answer import attenuation
+from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve
 
 _TOLERANCE = 1e-3
 _LONGEST_STEP = 1.0
@@ -58,8 +57,7 @@ def estimate_items(
 
     covariance = parameter_covariance(products, step, parameters, prior, grid)
     if not shared_slope:
-        # The curve that predicts best is the mean curve, which is flatter than the curve of the mean parameters.
-        parameters[:, :2] *= attenuation(diagonals(uncertainty).sum(1, keepdim=True))
+        flatten_to_mean_curve(parameters, uncertainty)
     return Estimates(parameters.cpu(), covariance.cpu(), prior, record)
 
 

@@ -11,8 +11,7 @@ from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.item_parameters import model_weights, parameter_table
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt_estimation import MirtEstimation
-from uats_pipeline.models.small_matrices import diagonals
-from uats_pipeline.models.uncertain_answer import attenuation
+from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve
 
 MAX_DIMENSIONS = 32
 
@@ -35,8 +34,7 @@ class MirtFamily:
         convergence = estimation.run()
 
         parameters, covariance = estimation.parameters.cpu().clone(), estimation.covariance.cpu()
-        # The curve that predicts best is the mean curve, which is flatter than the curve of the mean parameters.
-        parameters[:, : dimensions + 1] *= attenuation(diagonals(estimation.uncertainty.cpu()).sum(1, keepdim=True))
+        flatten_to_mean_curve(parameters, estimation.uncertainty.cpu())
         rotation = torch.eye(parameters.shape[1])
         weights = torch.from_numpy(responses.item_outcomes.sum(1)).float()
         rotation[:dimensions, :dimensions] = _principal_axes(parameters[:, :dimensions], weights / weights.sum())

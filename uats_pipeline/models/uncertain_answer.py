@@ -5,12 +5,22 @@ from functools import cached_property
 
 from torch import Tensor
 
+from uats_pipeline.models.small_matrices import diagonals
+
 _TINY = 1e-9
 
 
 def attenuation(variance: Tensor) -> Tensor:
     """The k for which the mean of sigmoid(x), over a normal x, is close to sigmoid(k * mean of x) (MacKay, 1992)."""
     return (variance * (math.pi / 8) + 1).rsqrt()
+
+
+def flatten_to_mean_curve(parameters: Tensor, uncertainty: Tensor) -> None:
+    """In place, for the loadings and intercept whose covariance is `uncertainty`.
+
+    The curve that predicts best is the mean curve, which is flatter than the curve of the mean parameters.
+    """
+    parameters[:, : uncertainty.shape[1]] *= attenuation(diagonals(uncertainty).sum(1, keepdim=True))
 
 
 class UncertainAnswer:

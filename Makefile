@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv-peers/.installed
 
-.PHONY: run ui test lint bench device-check
+.PHONY: run ui test test-cluster lint bench device-check
 
 run: $(INSTALLED)
 	$(BIN)/uats run demo
@@ -12,7 +12,10 @@ ui: $(INSTALLED)
 	$(BIN)/uats ui
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
+
+test-cluster: $(INSTALLED)
+	$(BIN)/pytest tests/cluster/test_cluster.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -31,7 +34,7 @@ device-check: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,cluster]"
 	touch $@
 
 $(PEERS): benchmarks/peers/requirements.txt

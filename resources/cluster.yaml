@@ -1,8 +1,10 @@
-# A many-core node of a cluster: steps run side by side, each in a process of its own.
+# Steps run on Celery workers (uats worker). It needs: pip install ".[cluster]"
 storage:
-  root: output # point this at a shared volume to read the results from other machines
-
+  root: s3://uats/output # or a shared folder. S3 takes AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL
 compute:
   device: auto
-  parallel_steps: 4
-  threads: null
+  threads: 2 # per step; results repeat exactly only with the same number
+celery:
+  redis_url_from: UATS_REDIS_URL # the names of environment variables, so that no secret is kept here
+  postgres_url_from: UATS_POSTGRES_URL
+  retry_after_s: 1800 # a step whose whole worker vanished is handed out again after this; keep it above the longest step

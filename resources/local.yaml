@@ -5,4 +5,4 @@ storage:
 compute:
   device: auto # auto, cpu, cuda or cuda:N
   parallel_steps: 1
-  threads: null # per step; null shares the cores among the parallel steps
+  threads: 2 # per step; results repeat exactly only with the same number

@@ -7,15 +7,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from uats_pipeline.administration.settings import ConstraintSettings as ConstraintSettings
+    from uats_pipeline.administration.settings import ContentBound as ContentBound
     from uats_pipeline.errors import UatsError as UatsError
     from uats_pipeline.evaluation.simulation import simulate as simulate
     from uats_pipeline.ingest.reader import read_responses as read_responses
     from uats_pipeline.ingest.simulator import simulate_log as simulate_log
     from uats_pipeline.models.calibration import calibrate as calibrate
+    from uats_pipeline.mst.assembly import assemble as assemble
+    from uats_pipeline.mst.design import MstSettings as MstSettings
+    from uats_pipeline.release.release import load_release as load_release
 
 _HOMES = {
+    "ConstraintSettings": "administration.settings",
+    "ContentBound": "administration.settings",
+    "MstSettings": "mst.design",
     "UatsError": "errors",
+    "assemble": "mst.assembly",
     "calibrate": "models.calibration",
+    "load_release": "release.release",
     "read_responses": "ingest.reader",
     "simulate": "evaluation.simulation",
     "simulate_log": "ingest.simulator",

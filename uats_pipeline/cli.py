@@ -1,5 +1,6 @@
 """The `uats` command. Each command imports its work when it is called, so that `--help` is instant."""
 
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -28,6 +29,13 @@ class Until(StrEnum):
     RESPONSES = "responses"
     CALIBRATION = "calibration"
     REPORT = "report"
+    RELEASE = "release"
+
+
+class Queue(StrEnum):
+    CPU = "cpu"
+    GPU = "gpu"
+    ALL = "all"
 
 
 @app.command()
@@ -44,11 +52,11 @@ def run(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A key of the dataset's file. Repeatable."),
     ] = None,
-    until: Annotated[Until, typer.Option(help="The last stage to run.")] = Until.REPORT,
+    until: Annotated[Until, typer.Option(help="The last stage to run.")] = Until.RELEASE,
     project: ProjectOption = Path(),
     resources: ResourcesOption = "local",
 ) -> None:
-    """Read, calibrate, train and report. With no argument, run every dataset whose data is there."""
+    """Read, calibrate, train, report and release. With no argument, run every dataset whose data is there."""
     from uats_pipeline.commands.run import Request, run
 
     if not run(_project(project), Request(targets or [], name, items, assignments or [], until.value, resources)):
@@ -79,10 +87,65 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> N
 
 @app.command()
 def report(name: str, project: ProjectOption = Path(), resources: ResourcesOption = "local") -> None:
-    """Rebuild a dataset's report from its stored tables, with no training."""
+    """Rebuild a dataset's reports from its stored tables, with no training."""
     from uats_pipeline.commands.report import report
 
     report(_project(project), name, resources)
+
+
+@app.command()
+def score(
+    name: str,
+    file: str,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")] = None,
+    release: Annotated[str | None, typer.Option(metavar="NUMBER", help="In place of the current one.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key for reading.")
+    ] = None,
+    project: ProjectOption = Path(),
+    resources: ResourcesOption = "local",
+) -> None:
+    """Score new students' answers with a dataset's release, with standard errors."""
+    from uats_pipeline.commands.score import score
+
+    score(_project(project), name, file, output, release, assignments or [], resources)
+
+
+@app.command()
+def releases(name: str, project: ProjectOption = Path(), resources: ResourcesOption = "local") -> None:
+    """List a dataset's releases, and why any was not promoted."""
+    from uats_pipeline.commands.releases import releases
+
+    releases(_project(project), name, resources)
+
+
+@app.command()
+def rollback(name: str, project: ProjectOption = Path(), resources: ResourcesOption = "local") -> None:
+    """Return to the release that was current before this one."""
+    from uats_pipeline.commands.releases import make_current
+
+    make_current(_project(project), name, None, resources)
+
+
+@app.command()
+def promote(name: str, number: str, project: ProjectOption = Path(), resources: ResourcesOption = "local") -> None:
+    """Make one release current, whatever its checks said."""
+    from uats_pipeline.commands.releases import make_current
+
+    make_current(_project(project), name, number, resources)
+
+
+@app.command()
+def worker(
+    queue: Annotated[Queue, typer.Option(help="gpu takes the training steps, and cpu the others.")] = Queue.ALL,
+    steps: Annotated[int, typer.Option(min=1, help="How many to run at once.")] = 1,
+    project: ProjectOption = Path(),
+    resources: ResourcesOption = "cluster",
+) -> None:
+    """Run steps for a cluster, until stopped."""
+    from uats_pipeline.commands.worker import worker
+
+    worker(_project(project), resources, queue.value, steps)
 
 
 def _project(folder: Path) -> "Project":
@@ -92,10 +155,16 @@ def _project(folder: Path) -> "Project":
 
 
 def main() -> None:
+    # Dagster stops on SIGTERM by way of the SIGINT handler, which a background shell job starts without.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         app()
-    except (UatsError, OSError) as error:
+    except Exception as error:
         from uats_pipeline.commands.terminal import complain
+        from uats_pipeline.files import disk_full, is_disk_full
 
-        complain(str(error))
+        is_full = is_disk_full(f"{error} {error.__cause__}")
+        if not (is_full or isinstance(error, UatsError | OSError)):
+            raise
+        complain(str(disk_full(Path.cwd()) if is_full else error))
         sys.exit(1)

@@ -13,20 +13,22 @@ from functools import partial
 import numpy as np
 import torch
 
-from uats_pipeline.administration.interfaces import SelectorContext
+from uats_pipeline.administration.interfaces import Selector, SelectorContext
+from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.devices import resolve_device
 from uats_pipeline.errors import UatsError
 from uats_pipeline.evaluation.folds import assign_folds, default_test_length, query_flags, students_in_role
 from uats_pipeline.evaluation.metrics import metrics_by_length
-from uats_pipeline.evaluation.replay import Replay
+from uats_pipeline.evaluation.replay import Replay, ReplayResult
 from uats_pipeline.evaluation.simulation import simulate
 from uats_pipeline.ingest.simulator import simulate_log
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.calibration import calibrate
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.registry import MODELS
-from uats_pipeline.selection.registry import SELECTORS
-from uats_pipeline.training.bilevel import BilevelSearch
+from uats_pipeline.selection.registry import SELECTORS, is_defined
+from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.training.bilevel import uats_search
 from uats_pipeline.training.settings import UatsSettings
 
 _CPU = torch.device("cpu")
@@ -50,13 +52,14 @@ class Workload:
         self._is_query = query_flags(self._test, seed=0)
         self._length = default_test_length(self._test, self._is_query)
 
-    def tasks(self, models: list[str]) -> Iterator[Task]:
+    def tasks(self, models: list[str], selectors: list[str]) -> Iterator[Task]:
         # Rounding can flip a near tie between two items, so results that follow picks get more room.
         for model in models:
             bank = calibrate(self._training, model, device=_CPU)
             yield Task(f"{model}: calibration", partial(self._calibrate, model), 1e-3)
-            for selector in SELECTORS:
+            for selector in (name for name in selectors if is_defined(model, name)):
                 yield Task(f"{model}: replay with {selector}", partial(self._replay, bank, selector), 1e-3)
+            yield Task(f"{model}: replay with testlets", partial(self._testlets, bank), 1e-3)
             yield Task(f"{model}: simulated fisher tests", partial(self._simulate, bank), 1e-2)
             yield Task(f"{model}: one epoch of uats", partial(self._train, bank), 2e-3)
 
@@ -66,9 +69,7 @@ class Workload:
 
     def _replay(self, bank: Bank, selector: str, device: torch.device) -> np.ndarray:
         context = SelectorContext(bank, bank.response_model(device), seed=0)
-        result = Replay(self._test, self._is_query, self._length, device).run(
-            context.model, SELECTORS[selector](context)
-        )
+        result = self._replayed(context, SELECTORS[selector](context))
         return result.predictions[f"after_{self._length}"].to_numpy()
 
     def _simulate(self, bank: Bank, device: torch.device) -> np.ndarray:
@@ -77,10 +78,18 @@ class Workload:
 
     def _train(self, bank: Bank, device: torch.device) -> np.ndarray:
         context = SelectorContext(bank, bank.response_model(device), seed=0)
-        search = BilevelSearch(context, UatsSettings())
+        search = uats_search(context, UatsSettings(epoch_students=self._training.shape[0]))
         loss = search.train_epoch(self._training, self._length, epoch=1)
-        result = Replay(self._test, self._is_query, self._length, device).run(context.model, search.selector)
+        result = self._replayed(context, search.selector)
         return np.array([loss, metrics_by_length(result.predictions.iloc[:50_000])["log_loss"].mean()])
+
+    def _replayed(self, context: SelectorContext, selector: Selector, nodes: int = 1) -> ReplayResult:
+        test = AdaptiveTest(context.model, selector, FixedLength(self._length), nodes)
+        return Replay(self._test, self._is_query, self._length, context.model.device).run(test)
+
+    def _testlets(self, bank: Bank, device: torch.device) -> np.ndarray:
+        context = SelectorContext(bank, bank.response_model(device), seed=0)
+        return self._replayed(context, SELECTORS["uats"](context), nodes=3).predictions.iloc[:, -1].to_numpy()
 
 
 def _timed(task: Task, device: torch.device) -> tuple[np.ndarray, float]:
@@ -98,6 +107,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--items", type=int, default=1_000)
     parser.add_argument("--responses-per-student", type=int, default=130)
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
+    parser.add_argument("--selectors", nargs="+", choices=list(SELECTORS), default=list(SELECTORS))
     options = parser.parse_args(arguments)
     try:
         device = resolve_device(options.device)
@@ -109,7 +119,9 @@ def main(arguments: list[str] | None = None) -> int:
     print(f"{name} against {torch.get_num_threads()} CPU threads, torch {torch.__version__}, simulated data")
     print(f"{'':36}{'CPU s':>8}{'device s':>10}{'speed-up':>10}{'difference':>12}")
     agrees = []
-    for task in Workload(options.students, options.items, options.responses_per_student).tasks(options.models):
+    for task in Workload(options.students, options.items, options.responses_per_student).tasks(
+        options.models, options.selectors
+    ):
         (expected, cpu_s), (actual, device_s) = _timed(task, _CPU), _timed(task, device)
         difference = np.abs(actual - expected).mean()
         agrees.append(difference <= task.tolerance)

@@ -11,12 +11,15 @@ from torch import Tensor
 
 from uats_pipeline.administration.sittings import Sittings
 from uats_pipeline.models.bank import Bank
-from uats_pipeline.models.interface import ResponseModel
+from uats_pipeline.models.interface import Estimate, ResponseModel
 
 
 class Selector(Protocol):
     def scores(self, sittings: Sittings) -> Tensor:
-        """A number for each slot, (S, C). The loop asks the eligible slot with the highest."""
+        """A number for each slot, (S, C). The loop asks the eligible slot with the highest.
+
+        After a stage's first node there may be one more column: the score of asking nothing more in this stage.
+        """
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,33 @@ class SelectorContext:
     seed: int
 
 
+class Progress(Protocol):
+    """What a stopping rule sees, of an adaptive test or of practice in one skill. `Sittings` describes each part."""
+
+    @property
+    def belief(self) -> Estimate: ...
+
+    @property
+    def earlier(self) -> tuple[Estimate, ...]: ...
+
+    @property
+    def questions(self) -> Tensor: ...
+
+    @property
+    def answers(self) -> Tensor: ...
+
+    @property
+    def was_asked(self) -> Tensor: ...
+
+
 class StoppingRule(Protocol):
     @property
     def max_questions(self) -> int:
         """No test runs longer."""
 
-    def reasons(self, sittings: Sittings) -> Tensor:
+    def reasons(self, progress: Progress) -> Tensor:
         """A `StopReason` for each student, (S,)."""
 
 
 AnswerSource = Callable[[Tensor], Tensor]
-"""Takes the slots asked, (S, 1), and gives 0.0 or 1.0 for each."""
+"""Takes the slots asked, (S, M), and gives 0.0 or 1.0 for each."""

@@ -1,66 +1,121 @@
-"""The one test loop. Replay, simulation and training differ only in where its answers come from."""
+"""The one test loop. Replay, simulation, training and a live sitting differ only in where answers come from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from uats_pipeline.administration.constraints import Constraints
 from uats_pipeline.administration.interfaces import AnswerSource, Selector, StoppingRule
-from uats_pipeline.administration.sittings import Pool, Sittings, StopReason
+from uats_pipeline.administration.sittings import Pool, Sittings, StopReason, Testlet
 from uats_pipeline.models.interface import ResponseModel
 
 
 @dataclass(frozen=True)
 class AdaptiveTest:
-    """A response model, a selector and a stopping rule, run over a batch of students at once."""
+    """A response model, a selector and a stopping rule, run over a batch of students at once.
+
+    A stage has `nodes` question nodes, which pick in turn with no answer seen in between. One node is a CAT.
+    """
 
     model: ResponseModel
     selector: Selector
     stopping: StoppingRule
+    nodes: int = 1
+    constraints: Constraints = Constraints()
+
+    @property
+    def stages(self) -> int:
+        return -(-self.stopping.max_questions // self.nodes)
 
     def run(self, pool: Pool, answer: AnswerSource) -> Iterator[Sittings]:
-        """The state before any question, and after each step.
+        """The state before any question, and after each stage.
 
         Finished students stay in the batch, masked, so that no step waits on the device for a count.
         """
         sittings = self.start(pool)
         yield sittings
-        for _ in range(self.stopping.max_questions):
-            slots = self.choose(sittings)
-            sittings = self.record(sittings, slots, answer(slots))
+        for _ in range(self.stages):
+            sittings, testlet = self.pick(sittings)
+            sittings = self.record(sittings, testlet, answer(testlet.slots))
             yield sittings
 
     def start(self, pool: Pool) -> Sittings:
         students = len(pool.available)
         belief = self.model.prior(students)
-        nothing = belief.mean.new_zeros(students, 0)
-        running = pool.items.new_full((students,), StopReason.NOT_STOPPED)
-        return self._stop(Sittings(belief, pool, pool.available, nothing.long(), nothing, nothing.bool(), running))
+        nothing, zeros = belief.mean.new_zeros(students, 0), pool.items.new_zeros(students)
+        allowance = self.constraints.allowance(pool, self.stopping.max_questions)
+        return self._stop(Sittings(belief, (), pool, allowance, nothing.long(), nothing, nothing.bool(), zeros, zeros))
 
-    def choose(self, sittings: Sittings) -> Tensor:
-        """The slot to ask each student next, (S, 1). Ties go to the first."""
-        with torch.no_grad():
-            scores = self.selector.scores(sittings)
+    def pick(self, sittings: Sittings) -> tuple[Sittings, Testlet]:
+        """Fill the next stage."""
+        for _ in range(min(self.nodes, self.stopping.max_questions - sittings.place)):
+            sittings, testlet = self.give(sittings, *self.choose(sittings))
+        return sittings, testlet
+
+    def choose(self, sittings: Sittings) -> tuple[Tensor, Tensor]:
+        """Each student's slot at the next node, and whether it is asked, both (S, 1). Ties go to the first."""
+        eligible, owes = sittings.allowance.eligible, sittings.allowance.owes
+        width = eligible.shape[1]
         # Finite scores make even the worst eligible slot beat every ineligible one.
-        return torch.where(sittings.eligible, scores.nan_to_num(), -torch.inf).max(1, keepdim=True).indices
+        scores = self.selector.scores(sittings).detach().nan_to_num()
+        has_zero_edge = scores.shape[1] > width
+        of_slots = torch.where(eligible, scores[:, :width] if has_zero_edge else scores, -torch.inf)
+        best, slots = self.constraints.draw(of_slots, sittings)
+        if sittings.testlet is None:
+            return slots, sittings.active[:, None]
+        goes_on = best > -torch.inf
+        if has_zero_edge:
+            goes_on &= (best >= scores[:, width:]) | (False if owes is None else owes[:, None])
+        return slots, goes_on & sittings.testlet.is_asked[:, -1:]
 
-    def record(self, sittings: Sittings, slots: Tensor, correct: Tensor) -> Sittings:
-        """The state after these answers. Those of finished students are ignored."""
-        items, active = sittings.pool.items_at(slots), sittings.active[:, None]
-        correct = (correct * active).to(sittings.answers.dtype)
-        updated = replace(
-            sittings,
-            belief=self.model.update(sittings.belief, items, correct, active.to(correct.dtype)),
-            eligible=sittings.eligible.scatter(1, slots, False),
-            asked_items=torch.cat([sittings.asked_items, items], dim=1),
+    def give(self, sittings: Sittings, slots: Tensor, is_asked: Tensor) -> tuple[Sittings, Testlet]:
+        """Add one node's pick to the stage."""
+        testlet = Testlet(slots, sittings.pool.items_at(slots), is_asked)
+        if sittings.testlet is not None:
+            testlet = Testlet(*(torch.cat(parts, dim=1) for parts in zip(sittings.testlet, testlet, strict=True)))
+        return sittings._replace(allowance=sittings.allowance.after(slots, is_asked), testlet=testlet), testlet
+
+    def record(self, sittings: Sittings, testlet: Testlet, correct: Tensor) -> Sittings:
+        """The state after the answers to a stage. Those to nodes that asked nothing are ignored."""
+        weights = testlet.is_asked.to(sittings.answers.dtype)
+        correct = weights * correct
+        was_asked = torch.cat([sittings.was_asked, testlet.is_asked], dim=1)
+        updated = Sittings(
+            belief=self.model.update(sittings.belief, testlet.items, correct, weights),
+            earlier=(*sittings.earlier[-1:], sittings.belief),
+            pool=sittings.pool,
+            allowance=sittings.allowance,
+            asked_items=torch.cat([sittings.asked_items, testlet.items], dim=1),
             answers=torch.cat([sittings.answers, correct], dim=1),
-            was_asked=torch.cat([sittings.was_asked, active], dim=1),
+            was_asked=was_asked,
+            questions=was_asked.sum(1),
+            stop_reason=sittings.stop_reason,
+            stage=sittings.stage + 1,
         )
         return self._stop(updated)
 
     def _stop(self, sittings: Sittings) -> Sittings:
-        reason = torch.where(sittings.active, self.stopping.reasons(sittings), sittings.stop_reason)
-        # amax over bytes is several times faster than any() on the CPU.
-        exhausted = (reason == StopReason.NOT_STOPPED) & (sittings.eligible.view(torch.uint8).amax(1) == 0)
-        return replace(sittings, stop_reason=reason.masked_fill(exhausted, StopReason.NO_ITEMS_LEFT))
+        reason, owes = self.stopping.reasons(sittings), sittings.allowance.owes
+        if owes is not None:
+            reason = reason * ~owes
+        if sittings.stage == self.stages:
+            # Testlets that ended early leave the test short of its length.
+            otherwise = torch.where(
+                _has_items(sittings) | (sittings.questions == sittings.place),
+                StopReason.LENGTH_REACHED,
+                StopReason.NO_ITEMS_LEFT,
+            )
+        else:
+            otherwise = torch.where(_has_items(sittings), _NOT_STOPPED, _NO_ITEMS_LEFT)
+        reason = torch.where(reason.bool(), reason, otherwise)
+        return sittings._replace(stop_reason=torch.where(sittings.active, reason, sittings.stop_reason))
+
+
+_NOT_STOPPED, _NO_ITEMS_LEFT = int(StopReason.NOT_STOPPED), int(StopReason.NO_ITEMS_LEFT)
+
+
+def _has_items(sittings: Sittings) -> Tensor:
+    # amax over bytes is several times faster than any() on the CPU.
+    return sittings.eligible.view(torch.uint8).amax(1).view(torch.bool)

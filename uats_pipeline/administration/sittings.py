@@ -1,7 +1,8 @@
-"""The state of a batch of tests. Shapes: S students, C slots for candidate items, T questions so far."""
+"""The state of a batch of tests. Shapes: S students, C slots for candidate items, T places for questions so far."""
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -12,6 +13,10 @@ class StopReason(IntEnum):
     NOT_STOPPED = 0
     LENGTH_REACHED = 1
     NO_ITEMS_LEFT = 2
+    SETTLED = 3
+    PRECISE_ENOUGH = 4
+    CONFIDENT = 5
+    RIGHT_IN_A_ROW = 6
 
 
 @dataclass(frozen=True)
@@ -29,34 +34,82 @@ class Pool:
     student_keys: Tensor
 
     def items_at(self, slots: Tensor) -> Tensor:
-        return self.items.expand_as(self.available).gather(1, slots)
+        return self.items.take(slots) if self.items.shape[0] == 1 else self.items.gather(1, slots)
 
 
-@dataclass(frozen=True)
-class Sittings:
+class Allowance(Protocol):
+    """What may still be asked."""
+
+    @property
+    def eligible(self) -> Tensor:
+        """The slots that may be asked next, (S, C)."""
+
+    @property
+    def owes(self) -> Tensor | None:
+        """Whose test is short of a content minimum, and so may not end early, (S,). None if there are none."""
+
+    def after(self, slots: Tensor, is_asked: Tensor) -> "Allowance":
+        """Once each student has been given one slot, both (S, 1)."""
+
+
+class Unasked(NamedTuple):
+    """The allowance of a test with no constraints."""
+
+    eligible: Tensor
+    owes: None = None
+
+    def after(self, slots: Tensor, is_asked: Tensor) -> "Unasked":
+        return Unasked(self.eligible.scatter(1, slots, self.eligible.gather(1, slots) > is_asked))
+
+
+class Testlet(NamedTuple):
+    """The picks of one stage, each (S, nodes so far). `is_asked` is False where a node asks nothing."""
+
+    slots: Tensor
+    items: Tensor
+    is_asked: Tensor
+
+
+class Sittings(NamedTuple):
     """All that a selector or a stopping rule may see. No unasked answer is in it, so none can leak.
 
     Attributes:
-        eligible: The slots that may be asked next, (S, C).
+        earlier: The beliefs before each of the last two stages, the latest last.
         asked_items: Bank indices, (S, T).
         answers: 0.0 or 1.0, (S, T).
-        was_asked: False at the steps after a student's test ended, (S, T).
+        was_asked: False at the places where a student was asked nothing, (S, T).
+        questions: How many each student has answered, (S,).
         stop_reason: A `StopReason` for each student, (S,).
+        stage: How many stages have been answered.
+        testlet: What has been picked for the next stage, if anything.
     """
 
     belief: Belief
+    earlier: tuple[Belief, ...]
     pool: Pool
-    eligible: Tensor
+    allowance: Allowance
     asked_items: Tensor
     answers: Tensor
     was_asked: Tensor
+    questions: Tensor
     stop_reason: Tensor
+    stage: int = 0
+    testlet: Testlet | None = None
 
     @property
-    def questions(self) -> Tensor:
-        """How many questions each student has answered, (S,)."""
-        return self.was_asked.sum(1)
+    def eligible(self) -> Tensor:
+        return self.allowance.eligible
 
     @property
     def active(self) -> Tensor:
-        return self.stop_reason == StopReason.NOT_STOPPED
+        return self.stop_reason.logical_not()
+
+    @property
+    def node(self) -> int:
+        """The number of the node that picks next, from 0 in each stage."""
+        return 0 if self.testlet is None else self.testlet.slots.shape[1]
+
+    @property
+    def place(self) -> int:
+        """The same, counted through the whole test."""
+        return self.asked_items.shape[1] + self.node

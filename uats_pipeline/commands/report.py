@@ -1,22 +1,21 @@
-"""`uats report`: the report again, from stored tables alone."""
+"""`uats report`: the reports again, from stored tables alone."""
 
 from uats_pipeline.commands.terminal import say, show_results, shown_path
-from uats_pipeline.errors import UatsError, suggest
+from uats_pipeline.files import write_files
 from uats_pipeline.project.folder import Project
-from uats_pipeline.project.store import Store
-from uats_pipeline.project.stored_evaluation import REPORT_FILE, load_evaluation, save_report
+from uats_pipeline.project.step import METRICS, STOPPING
+from uats_pipeline.project.stored_reports import EVALUATION_PAGE, STOPPING_PAGE, load_evaluation, load_stopping
 from uats_pipeline.reports.evaluation import render_evaluation
+from uats_pipeline.reports.stopping import render_stopping
 
 
 def report(project: Project, name: str, resources: str) -> None:
-    root = project.output_root(project.resources(resources))
-    stored = sorted(path.name for path in root.glob("*") if path.is_dir())
-    if name not in stored:
-        raise UatsError(
-            f"There are no results for '{name}'. {suggest(name, stored) if stored else 'Use uats run first.'}"
-        )
-    store = Store(root / name)
-    tables = load_evaluation(store)
-    save_report(store, render_evaluation(tables))
+    store = project.stored(name, resources)
+    tables = load_evaluation(store.open(METRICS))
+    pages = {EVALUATION_PAGE: render_evaluation(tables)}
+    if stopping := store.find(STOPPING):
+        pages[STOPPING_PAGE] = render_stopping(load_stopping(stopping))
+    write_files({store.folder / page: html.encode() for page, html in pages.items()})
     show_results(tables)
-    say(f"  Report: {shown_path(store.folder / REPORT_FILE)}")
+    for page in pages:
+        say(f"  Report: {shown_path(store.folder / page)}")

@@ -1,23 +1,20 @@
 """`uats run`: work out which datasets are meant, and materialize each."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import dagster as dg
+from filelock import FileLock, Timeout
 
-from uats_pipeline.commands.progress import following
-from uats_pipeline.commands.terminal import complain, say, show_audit, show_results, shown_path
-from uats_pipeline.defs.build import Stage
-from uats_pipeline.defs.instance import open_instance
-from uats_pipeline.defs.launch import launch
+from uats_pipeline.commands.terminal import complain, say, show_audit, show_outcome, shown_path
 from uats_pipeline.errors import UatsError, suggest
 from uats_pipeline.ingest.locations import is_present
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.declaration import Declaration, declare, location_in
 from uats_pipeline.project.folder import DEMO, Project
 from uats_pipeline.project.resources import ResourceSettings
-from uats_pipeline.project.store import Store
-from uats_pipeline.project.stored_log import LOG_STEP, StoredLog
+from uats_pipeline.project.step import LOG, Stage
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,8 @@ def run(project: Project, request: Request) -> bool:
     if "workspace.yaml" in project.create(with_demo=wants_demo):
         say(f"Created a project in {project.folder}")
     resources = project.resources(request.resources)
+    if resources.celery:
+        resources.celery.require_environment()
 
     names = [target for target in request.targets if target in known] if request.targets else project.dataset_names()
     datasets = [_declared(project, name, request, with_items=not files) for name in dict.fromkeys(names)]
@@ -49,11 +48,10 @@ def run(project: Project, request: Request) -> bool:
         raise UatsError(next(iter(absences.values())))
     plans = [(dataset, None) for dataset in datasets if dataset.name not in absences]
 
-    with open_instance(project) as instance:
-        outcomes = [
-            _run_one(instance, project, resources, request.until, *plan)
-            for plan in ([*plans, (declaration.dataset, declaration)] if declaration else plans)
-        ]
+    outcomes = [
+        _run_one(project, resources, request.until, *plan)
+        for plan in ([*plans, (declaration.dataset, declaration)] if declaration else plans)
+    ]
     for absence in absences.values():
         say(f"\nSkipped. {absence}", style="dim")
     if not outcomes:
@@ -82,34 +80,57 @@ def _declared(project: Project, name: str, request: Request, *, with_items: bool
 
 
 def _run_one(
-    instance: dg.DagsterInstance,
-    project: Project,
-    resources: ResourceSettings,
-    until: Stage,
-    dataset: Dataset,
-    declaration: Declaration | None,
+    project: Project, resources: ResourceSettings, until: Stage, dataset: Dataset, declaration: Declaration | None
 ) -> bool:
-    store = Store(project.output_root(resources) / dataset.name)
-
-    def on_done(step: str) -> None:
-        if step != LOG_STEP:
-            return
+    def after_reading() -> None:
         if declaration:
             declaration.save()
             say(f"  Declared in {shown_path(declaration.path)}. Run it again with: uats run {dataset.name}")
-        show_audit(StoredLog(store, dataset))
+        show_audit(results.store.open(LOG))
 
     say(dataset.name, style="bold")
     try:
-        with following(on_done) as listener:
-            launch(instance, dataset, resources, until, listener)
+        with _alone(project, dataset):
+            results = project.results(dataset, resources)
+            outdated = results.outdated(until)
+            if LOG not in outdated:
+                after_reading()
+            if outdated:
+                _materialize(project, resources, dataset, outdated, after_reading)
+            else:
+                say("  The data, the settings and the code are unchanged, so nothing was recomputed.")
+            show_outcome(results.store, until)
     except UatsError as error:
         complain(str(error))
         return False
-    if until == "report":
-        from uats_pipeline.project.stored_evaluation import REPORT_FILE, load_evaluation
-
-        show_results(load_evaluation(store))
-        say(f"  Report: {shown_path(store.folder / REPORT_FILE)}")
-    say(f"  Tables: {shown_path(store.folder)}")
     return True
+
+
+@contextmanager
+def _alone(project: Project, dataset: Dataset) -> Iterator[None]:
+    """A second run of one dataset waits for the first, and then has only what is left to do."""
+    lock = FileLock(project.folder / ".dagster" / "locks" / f"{dataset.name}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say("  Waiting for another run of this dataset to end.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _materialize(
+    project: Project, resources: ResourceSettings, dataset: Dataset, steps: list[str], after_reading: Callable[[], None]
+) -> None:
+    # Imported here, so that a run with nothing to do does not wait for Dagster.
+    from uats_pipeline.commands.progress import following
+    from uats_pipeline.defs.instance import open_instance
+    from uats_pipeline.defs.launch import launch
+
+    with (
+        open_instance(project, resources) as instance,
+        following(lambda step: after_reading() if step == LOG else None) as listener,
+    ):
+        launch(instance, dataset, resources, steps, listener)

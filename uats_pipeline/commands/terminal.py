@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from uats_pipeline.project.stored_log import StoredLog
+    from uats_pipeline.project.step import Stage
+    from uats_pipeline.project.store import Store, Stored
     from uats_pipeline.reports.tables import EvaluationTables
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -26,10 +27,10 @@ def complain(text: str) -> None:
 
 
 def shown_path(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    return os.path.relpath(path) if isinstance(path, Path) and path.is_relative_to(Path.cwd()) else str(path)
 
 
-def show_audit(log: "StoredLog") -> None:
+def show_audit(log: "Stored") -> None:
     for source in log.table("sources").itertuples():
         how = ", ".join(filter(None, [source.read_as, source.encoding]))
         say(f"  {source.file}: {how}" + (f" ({source.remarks})" if source.remarks else ""))
@@ -40,9 +41,26 @@ def show_audit(log: "StoredLog") -> None:
         say(f"    {entry.rows:,} {entry.kind}: {entry.reason} (first: {entry.example})")
     say(
         "  {students:,} students, {items:,} items, {skills:,} skills, {share_correct:.1%} correct".format(
-            **log.statistics()
+            **log.record("statistics")
         )
     )
+
+
+def show_outcome(store: "Store", until: "Stage") -> None:
+    from uats_pipeline.project.step import BUNDLE, METRICS
+    from uats_pipeline.project.stored_reports import EVALUATION_PAGE, STOPPING_PAGE, load_evaluation
+    from uats_pipeline.release.shelf import Shelf
+
+    if until in ("report", "release"):
+        show_results(load_evaluation(store.open(METRICS)))
+        say(f"  Reports: {', '.join(shown_path(store.folder / page) for page in (EVALUATION_PAGE, STOPPING_PAGE))}")
+    if until == "release":
+        bundle = store.open(BUNDLE)
+        (verdict,), current = bundle.stamp["checks"], Shelf(store.folder).current()
+        say(f"  {verdict['message']}", style=None if verdict["passed"] else "yellow")
+        if verdict["passed"] != (current == bundle.record("release")["name"]):
+            say(f"  The current release has since been changed to {current}.")
+    say(f"  Tables: {shown_path(store.folder)}")
 
 
 def show_results(tables: "EvaluationTables") -> None:

@@ -1,7 +1,6 @@
 """`uats ui`: Dagster's webserver and daemon, on loopback."""
 
 import os
-import signal
 import socket
 import warnings
 from contextlib import suppress
@@ -11,6 +10,7 @@ from dagster._cli.dev import dev_command
 
 from uats_pipeline.commands.report_server import LOOPBACK, serving_reports
 from uats_pipeline.commands.terminal import say
+from uats_pipeline.defs.automation import automation
 from uats_pipeline.defs.instance import open_instance
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.folder import Project
@@ -20,18 +20,16 @@ def ui(project: Project, resources: str, port: int) -> None:
     if "workspace.yaml" in project.create(with_demo=not project.dataset_names()):
         say(f"Created a project in {project.folder}")
     # A fault in a settings file is clearer here than inside the UI's stack trace.
-    root = project.output_root(project.resources(resources))
+    settings = project.resources(resources)
     for name in project.dataset_names():
-        project.dataset(name)
+        list(automation(project, settings, project.dataset(name)))
     if not _is_free(port):
         raise UatsError(f"Port {port} is in use. Choose another with --port.")
-    open_instance(project).dispose()
+    open_instance(project, settings).dispose()
 
-    # Dagster stops on SIGTERM by way of the SIGINT handler, which a background shell job starts without.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Links in old runs' metadata keep working as long as the port stays the same.
     with (
-        serving_reports(root, port + 1 if _is_free(port + 1) else 0) as report_url,
+        serving_reports(project.output_root(settings), port + 1 if _is_free(port + 1) else 0) as report_url,
         suppress(KeyboardInterrupt),
     ):
         os.environ.update(UATS_PROJECT=str(project.folder), UATS_RESOURCES=resources, UATS_REPORT_URL=report_url)

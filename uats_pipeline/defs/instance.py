@@ -1,28 +1,54 @@
 """The project's own Dagster instance, whose history `uats run` and `uats ui` share."""
 
+import json
 import os
 import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import dagster as dg
 import psutil
+from filelock import FileLock
+from ruamel.yaml import YAML
 
-from uats_pipeline.project.files import replacing
+from uats_pipeline.defs.cluster import require_libraries
+from uats_pipeline.files import write_files
 from uats_pipeline.project.folder import Project
+from uats_pipeline.project.resources import ResourceSettings
 
 
-def open_instance(project: Project) -> dg.DagsterInstance:
+def open_instance(project: Project, resources: ResourceSettings) -> dg.DagsterInstance:
     """Also makes it this process's `DAGSTER_HOME`, so that child processes find it."""
-    home = project.folder / ".dagster"
-    with replacing(home / "dagster.yaml") as copy:
-        shutil.copyfile(project.folder / "dagster.yaml", copy)
-    (home / ".gitignore").write_text("*\n")
+    home, config = project.folder / ".dagster", (project.folder / "dagster.yaml").read_bytes()
+    files = {home / ".gitignore": b"*\n"}
+    if resources.celery:
+        require_libraries()
+        resources.celery.require_environment()
+        storage = {"postgres": {"postgres_url": {"env": resources.celery.postgres_url_from}}}
+        home, config = home / "cluster", json.dumps({"storage": storage} | YAML(typ="safe").load(config)).encode()
+    write_files(files | {home / "dagster.yaml": config})
     os.environ["DAGSTER_HOME"] = str(home)
-    instance = dg.DagsterInstance.from_config(str(home))
-    _close_abandoned_runs(instance)
+    # Dagster's databases survive neither two processes that create them at once, nor a kill while one does.
+    with FileLock(home / "locks" / ".instance"):
+        if not resources.celery and not (home / "history").exists():
+            _create_history(home)
+        instance = dg.DagsterInstance.from_config(str(home))
+    # A cluster's runs may be on other machines, whose processes cannot be seen from here.
+    if not resources.celery:
+        close_abandoned_runs(instance)
     return instance
 
 
-def _close_abandoned_runs(instance: dg.DagsterInstance) -> None:
+def _create_history(home: Path) -> None:
+    with TemporaryDirectory(dir=home) as scratch:
+        shutil.copy(home / "dagster.yaml", scratch)
+        dg.DagsterInstance.from_config(scratch).dispose()
+        for name in ("schedules", "history"):
+            if Path(scratch, name).exists() and not (home / name).exists():
+                Path(scratch, name).rename(home / name)
+
+
+def close_abandoned_runs(instance: dg.DagsterInstance) -> None:
     """A run that was killed would stay "started" and hold the GPU pool for ever."""
     unfinished = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING])
     for run in instance.get_runs(unfinished):

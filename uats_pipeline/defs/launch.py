@@ -4,13 +4,16 @@ import logging
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import dagster as dg
 from dagster._core.execution.api import execute_run_iterator
 from dagster_shared.error import SerializableErrorInfo
 
-from uats_pipeline.defs.build import QUIET, Stage, build_job
+from uats_pipeline.defs.build import build_job
+from uats_pipeline.defs.naming import QUIET
 from uats_pipeline.errors import UatsError
+from uats_pipeline.files import disk_full, is_disk_full
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.resources import ResourceSettings
 
@@ -29,16 +32,16 @@ def launch(
     instance: dg.DagsterInstance,
     dataset: Dataset,
     resources: ResourceSettings,
-    until: Stage,
+    only: list[str],
     listener: Listener,
 ) -> None:
-    """Materialize the dataset's assets. A failed step becomes one `UatsError`, when the run has ended."""
+    """Materialize these steps of the dataset. A failed step becomes one `UatsError`, when the run has ended."""
     arguments = (
         str(dataset.folder),
         resources.model_dump(mode="json"),
         dataset.name,
         dataset.values(),
-        until,
+        only,
     )
     job = dg.build_reconstructable_job(build_job.__module__, build_job.__name__, arguments)  # type: ignore[arg-type]
     definition = job.get_definition()
@@ -80,5 +83,7 @@ def _explain(error: SerializableErrorInfo | None, step: str) -> str:
         return error.message.split(": ", 1)[1].strip()
     if error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
         raise KeyboardInterrupt
+    if is_disk_full(error.message):
+        return str(disk_full(Path.cwd()))
     first_line = error.message.strip().splitlines()[0]
     return f"The step {step} failed with {first_line}. The run's page in `uats ui` has the details."

@@ -1,13 +1,14 @@
-"""Asset keys, groups and job names."""
+"""Asset keys, groups and job names, and the configuration that every job runs with."""
 
 import keyword
-from collections.abc import Iterable
-from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.utils import DISALLOWED_NAMES
 
 from uats_pipeline.project.dataset import Dataset
+
+# Events go to the run's page in the UI; on the console they would be a wall of text.
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def asset_key(dataset: Dataset, step: str) -> dg.AssetKey:
@@ -21,19 +22,3 @@ def group_name(dataset: Dataset) -> str:
 
 def job_name(dataset: Dataset) -> str:
     return f"{group_name(dataset)}_job"
-
-
-def placed(
-    dataset: Dataset, step: str, after: Iterable[str] = (), checks: dict[str, str] | None = None
-) -> dict[str, Any]:
-    """The arguments of `dg.asset` that put a step in its dataset's graph, with blocking checks by name."""
-    key = asset_key(dataset, step)
-    return {
-        "key": key,
-        "group_name": group_name(dataset),
-        "deps": [asset_key(dataset, earlier) for earlier in after],
-        "check_specs": [
-            dg.AssetCheckSpec(name, asset=key, description=description, blocking=True)
-            for name, description in (checks or {}).items()
-        ],
-    }

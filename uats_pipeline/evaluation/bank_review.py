@@ -35,12 +35,16 @@ class BankReview:
     scale: pd.DataFrame
 
 
+def is_miskeyed(parameters: pd.DataFrame) -> pd.Series:
+    return parameters["discrimination"] + parameters["discrimination_se"] < 0
+
+
 def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> BankReview:
     fit = fit_items(responses, bank)
     dif = differential_functioning(responses, fit.abilities, groups)
     table = pd.concat([bank.parameters.drop(columns="flag"), fit.statistics()], axis=1)
     table = table.assign(
-        miskeyed=table["discrimination"] + table["discrimination_se"] < 0,
+        miskeyed=is_miskeyed(table),
         misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
         dif=table["item_id"].isin(dif["item_id"][dif["category"] != "A"]),
         extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,

@@ -1,5 +1,6 @@
 """Logged responses as padded tensors. Students of like size share a batch, so cost follows responses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,14 +64,24 @@ def replay_batches(
             available=to_device(available, torch.bool),
             student_keys=responses.student_keys[students].to(device),
         )
-        to_predict = Query(
-            items=to_device(responses.item[held_back], torch.int64),
-            correct=to_device(responses.correct[held_back], torch.float32),
-            present=to_device(present, torch.bool),
-        )
+        to_predict = _query(responses, held_back, present, device)
         answers = to_device(responses.correct[in_pool], torch.float32)
         batches.append(ReplayBatch(students, pool, answers, to_predict, held_back[present]))
     return batches
+
+
+def record_batches(responses: ResponseMatrix, device: torch.device) -> Iterator[tuple[np.ndarray, Query]]:
+    """Students' rows in the matrix, with all of their responses."""
+    rows = _Rows(responses, np.ones(len(responses.item), dtype=bool))
+    for students in _cut(
+        np.argsort(rows.counts, kind="stable"), rows.counts, cells_per_batch(device), len(rows.counts)
+    ):
+        yield students, _query(responses, *rows.padded(students), device)
+
+
+def _query(responses: ResponseMatrix, positions: np.ndarray, present: np.ndarray, device: torch.device) -> Query:
+    parts = responses.item[positions].astype(np.int64), responses.correct[positions].astype(np.float32), present
+    return Query(*(torch.from_numpy(part).to(device) for part in parts))
 
 
 class _Rows:

@@ -3,31 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import permutations
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from uats_pipeline.evaluation.intervals import interval, resampled_metrics
-from uats_pipeline.evaluation.metrics import METRICS, metrics_by_length
+from uats_pipeline.evaluation.methods import REFERENCE, Method
+from uats_pipeline.evaluation.metrics import METRICS
 
-
-class Method(NamedTuple):
-    model: str
-    selector: str
-
-
-REFERENCE = Method("2pl", "fisher")
-# Each fold's choice on validation students, and the two steps that lead to it from the reference.
-RECOMMENDED = Method("recommended", "recommended")
-RECOMMENDED_MODEL = Method("recommended", REFERENCE.selector)
-RECOMMENDED_RULE = Method("recommended", "recommended_untrained")
 _ESTIMATE = ["value", "low", "high"]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`value`, `low` and `high` are an estimate and its 95% interval.
+    """`value`, `low` and `high` are an estimate and its 95% interval, with its `standard_error`.
 
     Attributes:
         by_fold: One row per method, fold and length.
@@ -42,15 +31,9 @@ class Comparison:
     questions_to_match: pd.DataFrame
 
 
-def compare(predictions: Iterable[tuple[Method, list[pd.DataFrame]]], seed: int) -> Comparison:
-    """Takes each method's predictions, one table per fold. Only one method's are held at a time."""
-    by_fold, resampled = [], {}
-    for method, folds in predictions:
-        by_fold += [
-            _labelled(metrics_by_length(table), **method._asdict(), fold=fold) for fold, table in enumerate(folds)
-        ]
-        resampled[method] = resampled_metrics(pd.concat(folds, ignore_index=True), seed)
-
+def compare(predictions: Iterable[tuple[Method, pd.DataFrame]], by_fold: pd.DataFrame, seed: int) -> Comparison:
+    """Takes each method's predictions over all folds. Only one method's are held at a time."""
+    resampled = {method: resampled_metrics(table, seed) for method, table in predictions}
     curves = [_labelled(_intervals(metrics), **method._asdict()) for method, metrics in resampled.items()]
     differences = [
         _labelled(
@@ -68,7 +51,7 @@ def compare(predictions: Iterable[tuple[Method, list[pd.DataFrame]]], seed: int)
     ]
     no_differences = curves[0].iloc[:0].assign(baseline_model="", baseline_selector="")
     return Comparison(
-        pd.concat(by_fold, ignore_index=True),
+        by_fold[list(dict.fromkeys([*Method._fields, "fold", *by_fold.columns]))],
         pd.concat(curves, ignore_index=True),
         pd.concat(differences or [no_differences], ignore_index=True),
         pd.DataFrame(matches, columns=[*Method._fields, *_ESTIMATE]),
@@ -87,7 +70,10 @@ def questions_to_match(curves: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _intervals(metrics: dict[str, np.ndarray]) -> pd.DataFrame:
-    tables = {name: pd.DataFrame(interval(values).T, columns=_ESTIMATE) for name, values in metrics.items()}
+    tables = {
+        name: pd.DataFrame(interval(values).T, columns=_ESTIMATE).assign(standard_error=values[1:].std(0))
+        for name, values in metrics.items()
+    }
     return pd.concat(tables, names=["metric", "questions"]).reset_index()
 
 

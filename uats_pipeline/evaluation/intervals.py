@@ -11,21 +11,23 @@ RESAMPLES = 1000
 _CELLS_PER_CHUNK = 2**24
 
 
-def resampled_metrics(predictions: pd.DataFrame, seed: int, resamples: int = RESAMPLES) -> dict[str, np.ndarray]:
+def resampled_metrics(
+    predictions: pd.DataFrame, seed: int, resamples: int = RESAMPLES, students: pd.Index | None = None
+) -> dict[str, np.ndarray]:
     """Each metric as (1 + resamples, lengths). Row 0 is the sample itself.
 
     Every metric is a ratio of sums over students, so a resample is one row of a matrix product. For AUC that
     is its first-order form (the placements stay those of the whole sample), which needs no sort per resample.
+    Tables that are given the same `students` share their resamples, even if each holds only some of them.
     """
     correct = predictions["correct"].to_numpy(bool)
-    student, student_ids = pd.factorize(predictions["student_id"], sort=True)
-    students = len(student_ids)
+    student, count = _coded(predictions["student_id"], students)
 
     def by_student(values: np.ndarray) -> np.ndarray:
-        return np.bincount(student, values, minlength=students)
+        return np.bincount(student, values, minlength=count)
 
     right, wrong = by_student(correct), by_student(~correct)
-    columns = [right, wrong, np.ones(students)]
+    columns = [right, wrong, right + wrong > 0]
     for chance in chances_by_length(predictions):
         loss, placed = by_student(log_losses(chance, correct)), placements(chance, correct)
         columns += [
@@ -33,7 +35,7 @@ def resampled_metrics(predictions: pd.DataFrame, seed: int, resamples: int = RES
             by_student(placed * correct),
             by_student(placed * ~correct),
         ]
-        columns += [loss, loss / (right + wrong)]
+        columns += [loss, loss / np.maximum(right + wrong, 1)]
 
     totals = _resampled_totals(np.stack(columns, axis=1), resamples, seed)
     right, wrong, everyone = totals[:, :3].T[..., None]
@@ -46,6 +48,16 @@ def resampled_metrics(predictions: pd.DataFrame, seed: int, resamples: int = RES
         "log_loss": loss / (right + wrong),
         "student_log_loss": student_loss / everyone,
     }
+
+
+def resampled_means(
+    values: pd.DataFrame, student_ids: pd.Series, seed: int, students: pd.Index | None = None
+) -> np.ndarray:
+    """The mean of each column, (1 + resamples, columns). All of a student's rows are drawn together."""
+    student, count = _coded(student_ids, students)
+    columns = [np.bincount(student, column, count) for column in (*values.to_numpy(float).T, np.ones(len(values)))]
+    totals = _resampled_totals(np.stack(columns, axis=1), RESAMPLES, seed)
+    return totals[:, :-1] / totals[:, -1:]
 
 
 def interval(resampled: np.ndarray) -> np.ndarray:
@@ -63,3 +75,8 @@ def _resampled_totals(by_student: np.ndarray, resamples: int, seed: int) -> np.n
         times_drawn = np.stack([np.bincount(draw, minlength=students) for draw in draws])
         totals.append((torch.from_numpy(times_drawn).double() @ torch.from_numpy(by_student)).numpy())
     return np.concatenate(totals)
+
+
+def _coded(student_ids: pd.Series, students: pd.Index | None) -> tuple[np.ndarray, int]:
+    student, found = pd.factorize(student_ids, sort=True)
+    return (student, len(found)) if students is None else (students.get_indexer(found)[student], len(students))

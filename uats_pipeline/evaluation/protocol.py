@@ -10,10 +10,7 @@ from uats_pipeline.evaluation.folds import can_be_evaluated, default_test_length
 from uats_pipeline.models.linkage import describe_unlinked
 from uats_pipeline.models.matrix import ResponseMatrix
 
-FOLD_CHECKS = {
-    "roles_are_disjoint": "Each student has one role in each fold, and is tested in at most one fold.",
-    "every_role_has_students": "Each fold has students to train on, to validate on and to test.",
-}
+_CHECKS = ("roles_are_disjoint", "every_role_has_students")
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,6 @@ class Protocol:
 def settle_protocol(
     responses: ResponseMatrix, folds: pd.DataFrame, test_length: int | None, seed: int
 ) -> tuple[Protocol, list[Check]]:
-    """The protocol, and the checks of `FOLD_CHECKS` in that order."""
     is_query = query_flags(responses, seed)
     length = test_length or default_test_length(responses, is_query)
     usable = can_be_evaluated(responses, is_query, length)
@@ -55,4 +51,4 @@ def settle_protocol(
         ),
         (is_filled, f"{summary}." if is_filled else f"Only {summary}, too few to fill every fold. {fix}"),
     ]
-    return protocol, [Check(name, *result) for name, result in zip(FOLD_CHECKS, results, strict=True)]
+    return protocol, [Check(name, *result) for name, result in zip(_CHECKS, results, strict=True)]

@@ -1,7 +1,6 @@
 """How well a test recovers known abilities, on simulated students."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,41 +8,20 @@ import torch
 
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool
-from uats_pipeline.evaluation.simulation import drawn_answers
 from uats_pipeline.evaluation.traces import Trace
-from uats_pipeline.hashing import mix, salt
+from uats_pipeline.evaluation.virtual_students import on_pools
+from uats_pipeline.hashing import salt
 
 _STUDENTS = 1000
 _BANDS = [-math.inf, -1.5, -0.5, 0.5, 1.5, math.inf]
 _BAND_NAMES = ["below -1.5", "-1.5 to -0.5", "-0.5 to 0.5", "0.5 to 1.5", "above 1.5"]
 
 
-@torch.no_grad()
-def simulate_on_pools(test: AdaptiveTest, pools: list[Pool], seed: int) -> pd.DataFrame:
-    """One row per simulated student: `true_ability`, `ability`, `standard_error`.
-
-    They are drawn from the model's population and answer by the model. Each borrows a real student's pool of
-    items, so the tests are like those of the replay.
-    """
-    share = _STUDENTS / sum(len(pool.available) for pool in pools)
-    dimensions = test.model.prior(1).mean.shape[1]
-    tables = []
-    for pool in pools:
-        count = math.ceil(share * len(pool.available))
-        rows = torch.arange(count, device=pool.items.device) * len(pool.available) // count
-        keys = mix(mix(pool.student_keys[rows], salt("recovery", seed)), torch.arange(count, device=rows.device))
-        borrowed = replace(pool, items=pool.items[rows], available=pool.available[rows], student_keys=keys)
-        truth = np.random.default_rng(int(keys[0]) % 2**63).standard_normal((count, dimensions), np.float32)
-        trace = Trace.follow(
-            test.run(borrowed, drawn_answers(test.model, borrowed, torch.from_numpy(truth).to(rows.device)))
-        )
-        columns = {
-            "true_ability": truth[:, 0],
-            "ability": trace.ability[:, -1],
-            "standard_error": trace.standard_error[:, -1],
-        }
-        tables.append(pd.DataFrame(columns))
-    return pd.concat(tables, ignore_index=True)
+def simulate_on_pools(test: AdaptiveTest, pools: list[Pool], seed: int) -> tuple[np.ndarray, Trace]:
+    """The true overall abilities of simulated students who borrow real students' pools, and their tests."""
+    batches = list(on_pools(test.model, pools, _STUDENTS, salt("recovery", seed)))
+    truth = torch.cat([batch.truth[:, 0] for batch in batches]).cpu().numpy()
+    return truth, Trace.join([batch.take(test) for batch in batches])
 
 
 def recovery_by_ability(students: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Run tests on logged answers, and predict each student's held-back responses after every question."""
+"""Run tests on logged answers, and predict each student's held-back responses after every stage."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,15 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from uats_pipeline.administration.interfaces import Selector
 from uats_pipeline.administration.loop import AdaptiveTest
-from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.administration.sittings import Pool, Sittings
 from uats_pipeline.errors import UatsError
 from uats_pipeline.evaluation.batches import ReplayBatch, replay_batches
 from uats_pipeline.evaluation.traces import Trace
-from uats_pipeline.models.interface import ResponseModel
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.stopping.fixed_length import FixedLength
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class ReplayResult:
     """Attributes:
     traces: One row per question asked.
     predictions: One row per query response: `student_id`, `item_id`, `correct`, and the chance of a right
-        answer `after_0`, `after_1`, ... questions.
+        answer `after_0`, `after_1`, ... stages. In a CAT, a stage is one question.
     """
 
     traces: pd.DataFrame
@@ -32,7 +29,7 @@ class ReplayResult:
 
 
 class Replay:
-    """One set of students and their split, ready for any number of models and selectors."""
+    """The students who can take a test of `test_length`, and their split, ready for any number of tests."""
 
     def __init__(self, responses: ResponseMatrix, is_query: np.ndarray, test_length: int, device: torch.device) -> None:
         self.responses, self.test_length = responses, test_length
@@ -42,8 +39,12 @@ class Replay:
     def is_empty(self) -> bool:
         return not self.batches
 
-    def run(self, model: ResponseModel, selector: Selector) -> ReplayResult:
-        traces, chances, positions = self._run(model, selector)
+    @property
+    def pools(self) -> list[Pool]:
+        return [batch.pool for batch in self.batches]
+
+    def run(self, test: AdaptiveTest) -> ReplayResult:
+        traces, chances, positions = self._run(test)
         responses, item_ids = self.responses, self.responses.item_table["item_id"]
         order = np.argsort(positions)
         positions = positions[order]
@@ -51,7 +52,7 @@ class Replay:
             "student_id": responses.student_ids[responses.student[positions]],
             "item_id": item_ids.array.take(responses.item[positions]),
             "correct": responses.correct[positions],
-            **{f"after_{questions}": column[order] for questions, column in enumerate(chances)},
+            **{f"after_{stages}": column[order] for stages, column in enumerate(chances)},
         }
         students = np.concatenate([batch.students for batch in self.batches])
         student_ids = responses.student_ids[np.sort(students)].rename("student_id")
@@ -59,16 +60,21 @@ class Replay:
             Trace.join(traces, np.argsort(students)).table(student_ids, item_ids), pd.DataFrame(predictions)
         )
 
-    def predict(self, model: ResponseModel, selector: Selector) -> tuple[np.ndarray, np.ndarray]:
-        """The query responses' chances (lengths, responses) and their outcomes, without building tables."""
-        _, chances, positions = self._run(model, selector)
-        return chances, self.responses.correct[positions].astype(bool)
+    def predict(self, test: AdaptiveTest) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """With no tables built: the query responses' chances, their outcomes, and the questions asked before each.
 
-    @torch.no_grad()
-    def _run(self, model: ResponseModel, selector: Selector) -> tuple[list[Trace], np.ndarray, np.ndarray]:
+        The first and the last are (1 + stages, responses).
+        """
+        traces, chances, positions = self._run(test)
+        trace = Trace.join(traces)
+        asked = np.stack([(trace.was_asked & (trace.stage <= stage)).sum(1) for stage in range(len(chances))])
+        repeats = torch.cat([batch.query.present.sum(1) for batch in self.batches]).cpu().numpy()
+        return chances, self.responses.correct[positions].astype(bool), asked.astype(np.int16).repeat(repeats, axis=1)
+
+    @torch.inference_mode()
+    def _run(self, test: AdaptiveTest) -> tuple[list[Trace], np.ndarray, np.ndarray]:
         if self.is_empty:
             raise UatsError(f"No student has enough responses for a test of {self.test_length}. Lower test_length.")
-        test = AdaptiveTest(model, selector, FixedLength(self.test_length))
         traces, chances = zip(*(_run_batch(test, batch) for batch in self.batches), strict=True)
         positions = np.concatenate([batch.query_responses for batch in self.batches])
         return list(traces), np.concatenate(chances, axis=1), positions

@@ -1,5 +1,6 @@
 """Run tests on simulated students of known ability."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,16 +10,19 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from uats_pipeline.administration.interfaces import AnswerSource, SelectorContext
+from uats_pipeline.administration.constraints import Constraints
+from uats_pipeline.administration.forms import require_a_form
+from uats_pipeline.administration.interfaces import SelectorContext, StoppingRule
 from uats_pipeline.administration.loop import AdaptiveTest
-from uats_pipeline.administration.sittings import Pool, StopReason
-from uats_pipeline.devices import cells_per_batch
+from uats_pipeline.administration.settings import ConstraintSettings
+from uats_pipeline.administration.sittings import StopReason
 from uats_pipeline.errors import UatsError
+from uats_pipeline.evaluation.exposure import exposure_statistics, require_room, with_exposure_cap
 from uats_pipeline.evaluation.traces import Trace
-from uats_pipeline.hashing import mix, salt, uniform
+from uats_pipeline.evaluation.virtual_students import VirtualStudents, on_items
+from uats_pipeline.hashing import salt
 from uats_pipeline.models.bank import Bank
-from uats_pipeline.models.interface import ResponseModel
-from uats_pipeline.selection.registry import SELECTORS
+from uats_pipeline.selection.registry import SELECTORS, require_pair
 from uats_pipeline.stopping.fixed_length import FixedLength
 
 
@@ -38,16 +42,24 @@ class SimulatedTests:
         return self._trace.standard_error[:, -1].astype(float)
 
     @property
+    def lengths(self) -> np.ndarray:
+        return self._trace.was_asked.sum(1)
+
+    @property
     def stop_reasons(self) -> np.ndarray:
         return np.array([reason.name.lower() for reason in StopReason])[self._trace.stop_reason]
 
     @cached_property
     def traces(self) -> pd.DataFrame:
-        """One row per question: `test`, `question`, `item_id`, `correct`, `ability`, `standard_error`."""
+        """One row per question: `test`, `question`, `stage`, `item_id`, `correct`, `ability`, `standard_error`."""
         return self._trace.table(pd.RangeIndex(len(self._trace.items), name="test"), self._item_ids)
 
+    @property
+    def exposure(self) -> dict[str, float]:
+        """`max_exposure`, `overlap` and `unused_share`."""
+        return exposure_statistics(self.traces["test"], self.traces["item_id"], len(self._item_ids))
 
-@torch.no_grad()
+
 def simulate(
     bank: Bank,
     selector: str = "fisher",
@@ -56,37 +68,37 @@ def simulate(
     test_length: int = 20,
     seed: int = 0,
     device: str | torch.device = "auto",
+    testlet_size: int = 1,
+    constraints: ConstraintSettings = ConstraintSettings(),
+    stopping: StoppingRule | None = None,
 ) -> SimulatedTests:
     """Give each ability one adaptive test from the whole bank, with answers drawn from the bank's model.
 
     An ability is the overall one, with any other dimensions drawn from the population, or else a whole vector.
-    With one seed, a student gives the same answer to an item whichever selector asks it.
+    With one seed, a student gives the same answer to an item whichever selector asks it. A `stopping` rule
+    takes the place of `test_length`.
     """
+    require_pair(bank.model, selector)
     model = bank.response_model(device)
-    truth = _full_abilities(np.asarray(abilities, dtype=np.float32), model.prior(1).mean.shape[1], seed).to(
-        model.device
-    )
-    if test_length < 1:
-        raise UatsError(f"test_length is {test_length}. It must be at least 1.")
+    dimensions = model.prior(1).mean.shape[1]
+    truth = _full_abilities(np.asarray(abilities, dtype=np.float32), dimensions, seed).to(model.device)
+    for name, value in (("test_length", test_length), ("testlet_size", testlet_size)):
+        if value < 1:
+            raise UatsError(f"{name} is {value}. It must be at least 1.")
     # One step past the bank's size is enough to end with "no items left".
-    stopping = FixedLength(min(test_length, len(bank) + 1))
-    test = AdaptiveTest(model, SELECTORS[selector](SelectorContext(bank, model, seed)), stopping)
+    stopping = stopping or FixedLength(min(test_length, len(bank) + 1))
+    limits, items = Constraints.of(bank, constraints, model.device), torch.arange(len(bank), device=model.device)
+    if limits.rules:
+        require_a_form(limits.rules.blueprint, np.arange(len(bank)), stopping.max_questions)
+    require_room(constraints.max_exposure, len(bank), stopping.max_questions)
 
-    keys = mix(torch.arange(len(truth), device=model.device), salt("simulated students", seed))
-    size = max(cells_per_batch(model.device) // len(bank), 1)
-    traces = [_run_batch(test, len(bank), *batch) for batch in zip(truth.split(size), keys.split(size), strict=True)]
+    def like_these(count: int, key: int) -> Iterator[VirtualStudents]:
+        return on_items(model, items, truth[np.random.default_rng(key % 2**63).integers(len(truth), size=count)], key)
+
+    test = AdaptiveTest(model, SELECTORS[selector](SelectorContext(bank, model, seed)), stopping, testlet_size, limits)
+    test = with_exposure_cap(test, constraints.max_exposure, len(bank), like_these)
+    traces = [batch.take(test) for batch in on_items(model, items, truth, salt("simulated students", seed))]
     return SimulatedTests(Trace.join(traces), bank.parameters["item_id"])
-
-
-def drawn_answers(model: ResponseModel, pool: Pool, truth: Tensor) -> AnswerSource:
-    """Answers drawn from the model, for students of ability `truth` (S, D)."""
-
-    def answer(slots: Tensor) -> Tensor:
-        items = pool.items_at(slots)
-        logit, _ = model.linearize(truth, items)
-        return (uniform(mix(pool.student_keys[:, None], items)) < logit.sigmoid()).float()
-
-    return answer
 
 
 def _full_abilities(abilities: np.ndarray, dimensions: int, seed: int) -> Tensor:
@@ -95,9 +107,3 @@ def _full_abilities(abilities: np.ndarray, dimensions: int, seed: int) -> Tensor
         raise UatsError(f"abilities must hold a finite number, or a row of {dimensions}, for one or more students.")
     others = np.random.default_rng([seed, 1]).standard_normal((len(given), dimensions - given.shape[1]), np.float32)
     return torch.from_numpy(np.hstack([given, others]))
-
-
-def _run_batch(test: AdaptiveTest, bank_size: int, truth: Tensor, keys: Tensor) -> Trace:
-    available = truth.new_ones(len(truth), bank_size, dtype=torch.bool)
-    pool = Pool(torch.arange(bank_size, device=truth.device)[None], available, keys)
-    return Trace.follow(test.run(pool, drawn_answers(test.model, pool, truth)))

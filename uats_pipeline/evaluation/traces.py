@@ -12,11 +12,12 @@ from uats_pipeline.administration.sittings import Sittings
 
 @dataclass(frozen=True)
 class Trace:
-    """Finished tests. All but `stop_reason` are (S, T), with the belief as it stood after each answer."""
+    """Finished tests. All but `stop_reason` are (S, T), with the belief as it stood after each question's stage."""
 
     items: np.ndarray
     correct: np.ndarray
     was_asked: np.ndarray
+    stage: np.ndarray
     ability: np.ndarray
     standard_error: np.ndarray
     stop_reason: np.ndarray
@@ -24,13 +25,16 @@ class Trace:
     @classmethod
     def follow(cls, steps: Iterable[Sittings]) -> "Trace":
         """Run the test loop to its end. Nothing leaves the device until then."""
-        abilities, errors = [], []
+        abilities, errors, places = [], [], []
         for last in steps:
             abilities.append(last.belief.ability)
             errors.append(last.belief.standard_error)
-        beliefs = torch.stack(abilities, dim=1)[:, 1:], torch.stack(errors, dim=1)[:, 1:]
-        parts = last.asked_items, last.answers.to(torch.int8), last.was_asked, *beliefs, last.stop_reason
-        return cls(*(part.cpu().numpy() for part in parts))
+            places.append(last.place)
+        stage = np.repeat(np.arange(1, len(places), dtype=np.int16), np.diff(places))
+        ability, error = (torch.stack(values, dim=1).cpu().numpy()[:, stage] for values in (abilities, errors))
+        parts = last.asked_items, last.answers.to(torch.int8), last.was_asked, last.stop_reason
+        items, correct, was_asked, reason = (part.cpu().numpy() for part in parts)
+        return cls(items, correct, was_asked, np.broadcast_to(stage, items.shape), ability, error, reason)
 
     @classmethod
     def join(cls, traces: list["Trace"], order: np.ndarray | slice = slice(None)) -> "Trace":
@@ -39,14 +43,15 @@ class Trace:
 
     def table(self, students: pd.Index, item_ids: pd.Series) -> pd.DataFrame:
         """One row per question asked. The first column takes its name and values from `students`."""
-        row, step = np.nonzero(self.was_asked)
+        row, place = np.nonzero(self.was_asked)
         return pd.DataFrame(
             {
                 students.name: students[row],
-                "question": step + 1,
-                "item_id": item_ids.array.take(self.items[row, step]),
-                "correct": self.correct[row, step],
-                "ability": self.ability[row, step],
-                "standard_error": self.standard_error[row, step],
+                "question": self.was_asked.cumsum(1)[row, place],
+                "stage": self.stage[row, place],
+                "item_id": item_ids.array.take(self.items[row, place]),
+                "correct": self.correct[row, place],
+                "ability": self.ability[row, place],
+                "standard_error": self.standard_error[row, place],
             }
         )

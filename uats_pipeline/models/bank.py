@@ -21,6 +21,7 @@ class Bank:
         structure: The options of its own that it was fitted with.
         parameters: One row per item: `item_id`, the model's parameters and their standard errors,
             `responses`, `proportion_correct`, `flag` and `skills`.
+        items: The same rows of the log's item table, with any enemies and attributes.
         weights: The tensors behind `response_model`.
         item_prior: The estimated distribution of item parameters; empty under ``prior=None``.
         candidates: The structures that validation students chose among, if they did, with their losses.
@@ -29,6 +30,7 @@ class Bank:
     model: str
     structure: dict[str, Any]
     parameters: pd.DataFrame
+    items: pd.DataFrame
     weights: dict[str, Tensor]
     item_prior: dict[str, float]
     convergence: Convergence

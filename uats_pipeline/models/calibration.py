@@ -62,7 +62,8 @@ def calibrate(
             ConvergenceWarning,
             stacklevel=2,
         )
-    return Bank(model, structure, _item_table(responses, fit.parameters), fit.weights, fit.item_prior, fit.convergence)
+    parameters = _item_table(responses, fit.parameters)
+    return Bank(model, structure, parameters, responses.item_table, fit.weights, fit.item_prior, fit.convergence)
 
 
 def _item_table(responses: ResponseMatrix, parameters: pd.DataFrame) -> pd.DataFrame:

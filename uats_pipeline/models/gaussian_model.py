@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from uats_pipeline.models.logistic_items import LogisticItems
+from uats_pipeline.models.overall import NormalEstimate
 from uats_pipeline.models.small_matrices import outer, times
 
 
 @dataclass(frozen=True)
-class GaussianBelief:
+class GaussianBelief(NormalEstimate):
     """The first dimension is the overall ability."""
 
     mean: Tensor

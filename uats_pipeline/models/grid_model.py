@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag
 
 from uats_pipeline.models.logistic_items import LogisticItems, log_chances
+from uats_pipeline.models.overall import NormalEstimate
 
 NODES = 121
 ABILITY_LIMIT = 6.0
@@ -16,7 +17,7 @@ _WHOLE_BANK_RATIO = 12
 
 
 @dataclass(frozen=True)
-class GridBelief:
+class GridBelief(NormalEstimate):
     """`log_weights` (S, nodes) is kept in logs, so any number of answers is safe from underflow."""
 
     log_weights: Tensor

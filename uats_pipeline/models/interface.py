@@ -14,8 +14,23 @@ from torch import Tensor
 from uats_pipeline.models.matrix import ResponseMatrix
 
 
-class Belief(Protocol):
-    """What is known of each student's ability."""
+class Estimate(Protocol):
+    """What is known of one number for each student, which is all that a stopping rule needs. Each result is (S,)."""
+
+    @property
+    def ability(self) -> Tensor: ...
+
+    @property
+    def standard_error(self) -> Tensor: ...
+
+    def divergence(self, later: Any) -> Tensor:
+        """The Kullback-Leibler divergence from this estimate to a later one of its kind."""
+
+    def chance_above(self, cut: float) -> Tensor: ...
+
+
+class Belief(Estimate, Protocol):
+    """What is known of each student's ability in every dimension. As an `Estimate`, it is of the overall one."""
 
     @property
     def mean(self) -> Tensor:
@@ -24,14 +39,6 @@ class Belief(Protocol):
     @property
     def covariance(self) -> Tensor:
         """(S, D, D)."""
-
-    @property
-    def ability(self) -> Tensor:
-        """The one overall ability to report, (S,)."""
-
-    @property
-    def standard_error(self) -> Tensor:
-        """Of the overall ability, (S,)."""
 
 
 ModelBelief = TypeVar("ModelBelief", bound=Belief)
@@ -121,3 +128,6 @@ class ModelFamily(Protocol):
 
     def build(self, weights: dict[str, Tensor]) -> ResponseModel:
         """The response model, on the device and in the precision of `weights`."""
+
+    def rescaled(self, weights: dict[str, Tensor], scale: float, shift: Tensor) -> dict[str, Tensor]:
+        """The weights under which an ability does what ``scale * overall ability + shift`` does under these."""

@@ -9,6 +9,7 @@ from uats_pipeline.models.em import estimate_items
 from uats_pipeline.models.grid_model import GridModel
 from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.item_parameters import model_weights, parameter_table
+from uats_pipeline.models.logistic_items import rescaled_items
 from uats_pipeline.models.matrix import ResponseMatrix
 
 
@@ -35,6 +36,8 @@ class LogisticFamily:
 
     def build(self, weights: dict[str, Tensor]) -> GridModel:
         return GridModel(**weights)
+
+    rescaled = staticmethod(rescaled_items)
 
 
 ONE_PARAMETER = LogisticFamily(shared_slope=True)

@@ -48,3 +48,11 @@ def log_chances(logit: Tensor, guessing: Tensor | None) -> tuple[Tensor, Tensor]
         return logsigmoid(logit), logsigmoid(-logit)
     unguessed = (-guessing).log1p()
     return torch.logaddexp(guessing.log(), unguessed + logsigmoid(logit)), unguessed + logsigmoid(-logit)
+
+
+def rescaled_items(weights: dict[str, Tensor], scale: float, shift: Tensor) -> dict[str, Tensor]:
+    """As `ModelFamily.rescaled`. `shift` has an entry for each of the first few dimensions."""
+    loadings = weights["loadings"].clone()
+    intercept = weights["intercept"] + loadings[:, : len(shift)] @ shift
+    loadings[:, 0] *= scale
+    return weights | {"loadings": loadings, "intercept": intercept}

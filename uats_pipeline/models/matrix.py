@@ -12,7 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from uats_pipeline.errors import UatsError
-from uats_pipeline.hashing import text_keys
+from uats_pipeline.hashing import mix, text_keys
 from uats_pipeline.ingest.log import ResponseLog
 
 
@@ -78,7 +78,16 @@ class ResponseMatrix:
 
     def of_students(self, student_ids: pd.Series | pd.Index) -> "ResponseMatrix":
         """The rows of these students. Every item keeps its index."""
-        chosen = self.student_ids.isin(student_ids)
+        return self.of_rows(self.student_ids.isin(student_ids))
+
+    def sample(self, students: int, key: int) -> "ResponseMatrix":
+        """At most this many students, chosen by a hash of their ids."""
+        if self.shape[0] <= students:
+            return self
+        keys = mix(self.student_keys, key)
+        return self.of_rows((keys <= keys.kthvalue(students).values).numpy())
+
+    def of_rows(self, chosen: np.ndarray) -> "ResponseMatrix":
         kept = np.repeat(chosen, self.counts)
         return replace(
             self,
@@ -86,6 +95,18 @@ class ResponseMatrix:
             offsets=np.concatenate([[0], np.cumsum(self.counts[chosen])]),
             item=self.item[kept],
             correct=self.correct[kept],
+        )
+
+    def of_items(self, chosen: np.ndarray) -> "ResponseMatrix":
+        """The columns of these items, numbered anew. Students who answered none of them are left out."""
+        kept = chosen[self.item]
+        counts = self.count_per_student(kept)
+        return ResponseMatrix(
+            self.student_ids[counts > 0],
+            self.item_table[chosen].reset_index(drop=True),
+            np.concatenate([[0], np.cumsum(counts[counts > 0])]),
+            (np.cumsum(chosen, dtype=self.item.dtype) - 1)[self.item[kept]],
+            self.correct[kept],
         )
 
     def count_per_student(self, flags: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from uats_pipeline.errors import UatsError
 from uats_pipeline.models.gaussian_model import GaussianModel
 from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.item_parameters import model_weights, parameter_table
+from uats_pipeline.models.logistic_items import rescaled_items
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt_estimation import MirtEstimation
 from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve
@@ -48,6 +49,8 @@ class MirtFamily:
 
     def build(self, weights: dict[str, Tensor]) -> GaussianModel:
         return GaussianModel(**weights)
+
+    rescaled = staticmethod(rescaled_items)
 
 
 def _principal_axes(loadings: Tensor, shares: Tensor) -> Tensor:

@@ -54,6 +54,11 @@ class NeuralCdmFamily:
     def build(self, weights: dict[str, Tensor]) -> NeuralCdmModel:
         return NeuralCdmModel(weights)
 
+    def rescaled(self, weights: dict[str, Tensor], scale: float, shift: Tensor) -> dict[str, Tensor]:
+        overall_sd, skill_sd = weights["spread"]
+        centre = weights["centre"] + overall_sd * shift[0]
+        return weights | {"centre": centre, "spread": torch.stack([scale * overall_sd, skill_sd])}
+
 
 def _item_skills(responses: ResponseMatrix) -> np.ndarray:
     """Skill codes from 1, padded with 0, (items, places). Items with no skill share one of their own."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from uats_pipeline.devices import cells_per_batch
 from uats_pipeline.models.gaussian_model import GaussianBelief
 from uats_pipeline.models.interface import Belief
 from uats_pipeline.models.neural_cdm_network import HIDDEN, respond
@@ -17,7 +18,6 @@ from uats_pipeline.models.uncertain_answer import UncertainAnswer
 
 _NEWTON_STEPS = 4
 _LONGEST_STEP = 1.0
-_ACTIVATIONS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,15 @@ class NeuralCdmModel:
         for _ in range(_NEWTON_STEPS):
             logit, gradient = self.linearize(ability, items)
             chance = logit.sigmoid()
-            covariance = _inverse_precision(gradient, counted * chance * (1 - chance))
+            weight = counted * chance * (1 - chance)
             ascent = (counted * (correct - chance))[:, None] @ gradient - ability[:, None]
-            step = (ascent @ covariance)[:, 0]
+            step = _times_covariance(ascent, gradient, weight)[:, 0]
             ability = ability + step * _LONGEST_STEP / step.abs().amax(1, keepdim=True).clamp(min=_LONGEST_STEP)
         # The curvature at the mode alone overstates what is known, so it is averaged over the belief.
-        averaged = UncertainAnswer(logit, quadratic_form(gradient, covariance)).information
-        covariance = _inverse_precision(gradient, counted * averaged)
+        averaged = UncertainAnswer(
+            logit, (_times_covariance(gradient, gradient, weight) * gradient).sum(-1)
+        ).information
+        covariance = _times_covariance(None, gradient, counted * averaged)
         if not weights.requires_grad:
             # More steps would move a student who has no new answer, and whose test may be over.
             has_news = weights.sum(1, keepdim=True) > 0
@@ -71,33 +73,33 @@ class NeuralCdmModel:
         return answer.information, gradient
 
     def linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        per_item = len(ability) * self._weights["skills"].shape[1] * HIDDEN[0]
-        parts = items.expand(len(ability), -1).split(max(_ACTIVATIONS_AT_ONCE // per_item, 1), dim=1)
-        logits, gradients = zip(*(self._linearize(ability, part) for part in parts), strict=True)
-        return torch.cat(logits, dim=1), torch.cat(gradients, dim=1)
-
-    def _linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        items = items.expand(len(ability), -1)
         skills = self._weights["skills"][items]
         proficiency = self._centre + self._overall_sd * ability[:, :1] + self._skill_sd * ability
-        used = proficiency.gather(1, skills.flatten(1)).view_as(skills)
-        logit, by_place = respond(self._weights, used, items, with_gradient=True)
-        by_skill = by_place.new_zeros(*items.shape, ability.shape[1]).scatter_add(2, skills, by_place * self._skill_sd)
-        return logit, torch.cat([by_place.sum(-1, keepdim=True) * self._overall_sd, by_skill[..., 1:]], dim=-1)
+        # Items go through the network two thousand at a time on a CPU, which keeps the activations in its cache.
+        used, size = proficiency.gather(1, skills.flatten(1)).view_as(skills), cells_per_batch(self.device) // HIDDEN[0]
+        parts = zip(used.flatten(0, 1).split(size), items.flatten().split(size), strict=True)
+        logits, by_places = zip(*(respond(self._weights, *part, with_gradient=True) for part in parts), strict=True)
+        by_place = torch.cat(by_places).view_as(skills)
+        gradient = by_place.new_zeros(*items.shape, ability.shape[1]).scatter_add_(2, skills, by_place * self._skill_sd)
+        gradient[..., 0] = by_place.sum(-1) * self._overall_sd
+        return torch.cat(logits).view_as(items), gradient
 
     def _uncertain_answer(self, belief: Belief, items: Tensor) -> tuple[UncertainAnswer, Tensor]:
         logit, gradient = self.linearize(belief.mean, items)
         return UncertainAnswer(logit, quadratic_form(gradient, belief.covariance)), gradient
 
 
-def _inverse_precision(gradient: Tensor, weight: Tensor) -> Tensor:
-    """``(I + G' W G)^-1``, solved over the answers or over the skills, whichever are fewer."""
+def _times_covariance(rows: Tensor | None, gradient: Tensor, weight: Tensor) -> Tensor:
+    """``rows (I + G' W G)^-1``, or that inverse itself, solved over the answers or the skills, whichever are fewer."""
     weighted = gradient * weight[..., None]
     by_answers = gradient.shape[1] < gradient.shape[2]
     system = weighted @ gradient.mT if by_answers else gradient.mT @ weighted
     diagonals(system).add_(1)
-    inverse = torch.linalg.inv_ex(system).inverse
     if not by_answers:
-        return inverse
-    covariance = -gradient.mT @ (inverse @ weighted)
+        return torch.linalg.inv_ex(system).inverse if rows is None else torch.linalg.solve_ex(system, rows.mT).result.mT
+    if rows is not None:
+        return rows - torch.linalg.solve_ex(system, rows @ gradient.mT, left=False).result @ weighted
+    covariance = gradient.mT @ -(torch.linalg.inv_ex(system).inverse @ weighted)
     diagonals(covariance).add_(1)
     return covariance

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, embedding_bag, linear
 
 HIDDEN = (128, 64)
 LAYERS = ("first", "second", "output")
@@ -21,12 +21,19 @@ def respond(
     scale = 10 * weights["discrimination"][items].sigmoid()[..., None] * (skills > 0)
     mastery = proficiency.sigmoid()
     inputs = scale * (mastery - embedding(items, weights["difficulty"]).sigmoid())
-    rows = embedding(skills, weights["first"])
-    first = ((inputs[..., None] * rows).sum(-2) + weights["first_bias"]).sigmoid()
-    second = ((first - 0.5) @ weights["second"] + weights["second_bias"]).sigmoid()
-    logit = (second - 0.5) @ weights["output"] + weights["output_bias"]
+    places = skills.flatten(0, -2)
+    summed = embedding_bag(places, weights["first"], per_sample_weights=inputs.flatten(0, -2), mode="sum")
+    first = summed.add_(weights["first_bias"]).sigmoid_()
+    # Subtracting one half from a layer is the same as lowering the next one's bias, and that is far fewer numbers.
+    second = linear(
+        first, weights["second"].T.contiguous(), weights["second_bias"] - weights["second"].sum(0) / 2
+    ).sigmoid_()
+    logit = (second @ weights["output"] + (weights["output_bias"] - weights["output"].sum() / 2)).view(
+        skills.shape[:-1]
+    )
     if not with_gradient:
         return logit, torch.empty(0)
-    # Written out, because the selector's training differentiates this gradient again.
-    at_first = ((second * (1 - second) * weights["output"]) @ weights["second"].T) * first * (1 - first)
-    return logit, (at_first[..., None, :] * rows).sum(-1) * scale * mastery * (1 - mastery)
+    # Written out, because autograd would keep every activation of a whole batch of tests.
+    at_first = linear(second.addcmul(second, second, value=-1), weights["second"] * weights["output"])
+    at_input = linear(at_first.mul_(first.addcmul(first, first, value=-1)), weights["first"])
+    return logit, at_input.gather(1, places).view_as(skills) * scale * mastery * (1 - mastery)

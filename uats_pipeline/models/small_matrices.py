@@ -21,4 +21,4 @@ def quadratic_form(vectors: Tensor, matrices: Tensor) -> Tensor:
         return vectors[..., 0].square() * matrices[:, 0]
     if len(vectors) == 1 and len(matrices) > matrices.shape[-1]:
         return matrices.flatten(1) @ outer(vectors[0]).flatten(1).T
-    return ((vectors @ matrices) * vectors).sum(-1)
+    return (vectors @ matrices).mul_(vectors).sum(-1)

@@ -1,19 +1,26 @@
 """The settings of one dataset, as in `assets/NAME.yaml`."""
 
+import hashlib
+import os
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
+from uats_pipeline.administration.settings import ConstraintSettings
 from uats_pipeline.errors import listed
-from uats_pipeline.ingest.locations import is_present
+from uats_pipeline.ingest.limits import MAX_BYTES, refuse_past
+from uats_pipeline.ingest.locations import files_in, is_present, is_url, matching_paths
 from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.simulator import Population
 from uats_pipeline.models.registry import MODELS
-from uats_pipeline.selection.registry import SELECTORS
+from uats_pipeline.mst.design import MstSettings
+from uats_pipeline.selection.registry import SELECTORS, require_pair
 from uats_pipeline.settings import OneOrMore, Settings
-from uats_pipeline.training.settings import UatsSettings
+from uats_pipeline.stopping.settings import MasterySettings, StoppingSettings
+from uats_pipeline.training.settings import BobcatSettings, NcatSettings, TestletSettings, UatsSettings
 
 
 class CalibrationSettings(Settings):
@@ -28,6 +35,10 @@ class MirtChoices(Settings):
     guessing: OneOrMore[bool] = Field([False, True], min_length=1)
     residual_sd: OneOrMore[PositiveFloat | None] = Field([None, 0.05], min_length=1)
     dimensions: OneOrMore[Annotated[int, Field(ge=1, le=32)]] = Field([4, 8, 1], min_length=1)
+
+
+OPERATIONAL_KEYS = ("how_to_get", "schedule", "timezone", "watch", "watch_interval_s")
+"""They change no result."""
 
 
 class DatasetSettings(ReadSettings):
@@ -45,9 +56,21 @@ class DatasetSettings(ReadSettings):
     folds: int = Field(5, ge=1, le=20)
     test_length: int | None = Field(None, ge=1, le=500)
     seed: int = Field(0, ge=0, lt=2**63)
+    preset: Literal["paper"] | None = None
+    schedule: str | None = None
+    timezone: str = "UTC"
+    watch: bool = False
+    watch_interval_s: int = Field(60, ge=1)
     calibration: CalibrationSettings = CalibrationSettings()
     mirt: MirtChoices = MirtChoices()
     uats: UatsSettings = UatsSettings()
+    bobcat: BobcatSettings = BobcatSettings()
+    ncat: NcatSettings = NcatSettings()
+    testlets: TestletSettings = TestletSettings()
+    constraints: ConstraintSettings = ConstraintSettings()
+    mst: MstSettings = MstSettings()
+    stopping: StoppingSettings = StoppingSettings()
+    mastery: MasterySettings = MasterySettings()
 
     def structure_choices(self, model: str) -> dict[str, list[Any]]:
         """A model's options stand under its name."""
@@ -59,6 +82,12 @@ class DatasetSettings(ReadSettings):
         registry = MODELS if info.field_name == "models" else SELECTORS
         names = (name.strip().lower() for entry in entries for name in entry.split(","))
         return list(dict.fromkeys(map(registry.require, names)))
+
+    @model_validator(mode="after")
+    def _pairs_are_defined(self) -> Self:
+        for model, selector in product(self.models, self.selectors):
+            require_pair(model, selector)
+        return self
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -77,12 +106,36 @@ class Dataset:
 
     def describe_absence(self) -> str | None:
         """What is missing and how to get it, if the source is not all there."""
-        locations = [*self.settings.source, *filter(None, [self.settings.items])]
-        missing = [location for location in locations if not is_present(location, self.folder)]
+        missing = [location for location in self._locations if not is_present(location, self.folder)]
         if not missing:
             return None
         advice = self.settings.how_to_get or f"Put it there, or correct assets/{self.name}.yaml."
         return f"There is no data for {self.name} at {listed(missing)}. {advice.strip()}"
 
-    def values(self, *keys: str) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json", include=set(keys) or None)
+    def files(self) -> list[Path]:
+        """Those of the source and the item table that are on this machine."""
+        paths = [path for each in self._locations if not is_url(each) for path in matching_paths(each, self.folder)]
+        return [file for path in paths for file in (files_in(path) if path.is_dir() else [path])]
+
+    def source_checksum(self) -> str | None:
+        """Of the files' names and bytes. None if a URL with no `sha256` could hold anything."""
+        pinned = self.settings.source if self.settings.sha256 else []
+        if any(is_url(location) and location not in pinned for location in self._locations):
+            return None
+        digest = hashlib.sha256()
+        for path in self.files():
+            refuse_past(MAX_BYTES, path.stat().st_size, "bytes", path.name)
+            with path.open("rb") as stream:
+                digest.update(os.fsencode(path.name) + hashlib.file_digest(stream, "sha256").digest())
+        return digest.hexdigest()
+
+    def values(self) -> dict[str, Any]:
+        return self.settings.model_dump(mode="json")
+
+    def public_values(self) -> dict[str, Any]:
+        """For reports and manifests. They get passed around, and paths and URLs can hold secrets."""
+        return self.settings.model_dump(mode="json", exclude={"source", "items", *OPERATIONAL_KEYS})
+
+    @property
+    def _locations(self) -> list[str]:
+        return [*self.settings.source, *filter(None, [self.settings.items])]

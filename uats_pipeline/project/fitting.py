@@ -1,51 +1,80 @@
-"""Calibrate a dataset's banks by its settings, with any model options chosen on validation students."""
+"""Calibrate banks and train selectors by a dataset's settings."""
 
+import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import torch
+import pandas as pd
 
+from uats_pipeline.checks import Check
 from uats_pipeline.errors import ConvergenceWarning, UnlinkedScalesWarning
-from uats_pipeline.evaluation.folds import assign_folds, default_test_length, query_flags
+from uats_pipeline.hashing import salt
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.calibration import calibrate
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.project.dataset import DatasetSettings
-from uats_pipeline.project.fold import Fold
-from uats_pipeline.project.results import Results
+from uats_pipeline.project.work import Work
+from uats_pipeline.training.early_stopping import Training
 from uats_pipeline.training.structure_search import search_structure
 from uats_pipeline.training.validation import Validation
 
-
-def fit_bank(results: Results, model: str, fold: int | None, device: torch.device) -> Bank:
-    """From one fold's training students or, if `fold` is None, from everyone."""
-    settings, responses = results.dataset.settings, results.responses(fold)
-    choices = settings.structure_choices(model)
-    if not choices:
-        return _calibrate(responses, model, settings, device)
-    if fold is not None:
-        fit = partial(_calibrate, responses, model, settings, device)
-        return search_structure(fit, choices, Fold(results, fold, device).validation, settings.seed, device)
-
-    # The same search as in a fold, on a fifth of the students, and then one fit on all of them.
-    roles = assign_folds(responses, 1, settings.seed)
-    is_held_out = roles["role"] == "validation"
-    training, held_out = (responses.of_students(roles["student_id"][rows]) for rows in (~is_held_out, is_held_out))
-    length = settings.test_length or default_test_length(responses, query_flags(responses, settings.seed))
-    validation = Validation(held_out, length, settings.seed, device)
-    structure = {option: values[0] for option, values in choices.items()}
-    if len(training.item) and not validation.is_empty:
-        fit = partial(_calibrate, training, model, settings, device)
-        structure = search_structure(fit, choices, validation, settings.seed, device).structure
-    return _calibrate(responses, model, settings, device, **structure)
+_MOST_SEARCHED_RESPONSES = 1_000_000
+_SECONDS_BETWEEN_CHECKPOINTS = 2.0
+_MOST_TIME_ON_CHECKPOINTS = 0.05
 
 
-def _calibrate(
-    responses: ResponseMatrix, model: str, settings: DatasetSettings, device: torch.device, **structure: Any
-) -> Bank:
+def calibrated(work: Work, responses: ResponseMatrix, model: str, **structure: Any) -> Bank:
     # In the pipeline, a check reports on convergence, and the protocol on unlinked groups.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", UnlinkedScalesWarning)
-        return calibrate(responses, model, **dict(settings.calibration), device=device, **structure)
+        return calibrate(responses, model, **dict(work.settings.calibration), device=work.device, **structure)
+
+
+def searched(work: Work, model: str, training: ResponseMatrix, validation: Validation, final: ResponseMatrix) -> Bank:
+    """Fitted to `final`, with the options that did best when fitted to `training`, or in a large log to a sample."""
+    seed, choices = work.settings.seed, work.settings.structure_choices(model)
+    first = {option: values[0] for option, values in choices.items()}
+    if validation.is_empty or not len(training.item):
+        return calibrated(work, final, model, **first)
+    students = max(training.shape[0] * _MOST_SEARCHED_RESPONSES // len(training.item), 1)
+    sample = training.sample(students, salt("structure search", seed))
+    best = search_structure(partial(calibrated, work, sample, model), choices, validation, seed, work.device)
+    return (
+        best
+        if sample is final
+        else replace(calibrated(work, final, model, **best.structure), candidates=best.candidates)
+    )
+
+
+def convergence_check(work: Work, bank: Bank) -> Check:
+    record = bank.convergence
+    progress = f"After {record.iterations} iterations the last change was {record.changes[-1]:.1e}."
+    if record.converged:
+        return Check("converged", True, progress)
+    has_prior = work.settings.calibration.prior is not None
+    fix = (
+        "Raise calibration.max_iterations."
+        if has_prior
+        else "Items with few answers need calibration.prior: estimated."
+    )
+    return Check("converged", False, f"The {bank.model} calibration did not converge. {progress} {fix}")
+
+
+def run_with_checkpoints(work: Work, training: Training) -> pd.DataFrame:
+    """Goes on from the step's checkpoint, if a killed run left one."""
+    store, step = work.results.store, work.step.name
+    if checkpoint := store.checkpoint(step, work.made_from):
+        training.resume(checkpoint)
+        work.log.info("resumed from a checkpoint")
+    due = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
+
+    def on_epoch(epoch: int, loss: float) -> None:
+        nonlocal due
+        if (start := time.monotonic()) >= due:
+            work.log.info(f"epoch {epoch}" + ("" if pd.isna(loss) else f", validation loss {loss:.4f}"))
+            store.save_checkpoint(step, work.made_from, training.checkpoint())
+            due = start + max(_SECONDS_BETWEEN_CHECKPOINTS, (time.monotonic() - start) / _MOST_TIME_ON_CHECKPOINTS)
+
+    return training.run(on_epoch)

@@ -1,65 +1,66 @@
-"""One fold of a stored dataset: its students, and the banks, selectors and tests that are built on them."""
+"""One fold of a stored dataset: its students, and the selectors and tests that are built on one of its banks."""
 
-from functools import cache, cached_property
+from functools import cached_property, partial
 
-import pandas as pd
-import torch
-
+from uats_pipeline.administration.constraints import Constraints
 from uats_pipeline.administration.interfaces import Selector, SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
-from uats_pipeline.evaluation.comparison import Method
+from uats_pipeline.evaluation.exposure import with_exposure_cap
 from uats_pipeline.evaluation.folds import query_flags
+from uats_pipeline.evaluation.methods import Method
 from uats_pipeline.evaluation.replay import Replay
-from uats_pipeline.project.methods import candidate_methods
-from uats_pipeline.project.results import Results
+from uats_pipeline.evaluation.virtual_students import on_pools
+from uats_pipeline.hashing import salt
+from uats_pipeline.project import inputs
+from uats_pipeline.project.step import bank_step, training_step
+from uats_pipeline.project.work import Work
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.stopping.fixed_length import FixedLength
-from uats_pipeline.training.early_stopping import Learner
 from uats_pipeline.training.registry import LEARNERS, UNTRAINED
+from uats_pipeline.training.settings import selector_options
 from uats_pipeline.training.validation import Validation
 
 
 class Fold:
-    def __init__(self, results: Results, number: int, device: torch.device) -> None:
-        self._results, self._number, self._device = results, number, device
-        self._settings, self._test_length = results.dataset.settings, results.protocol().test_length
-        self._context = cache(self._load_context)
+    """`test_length` is the protocol's, unless one is given."""
+
+    def __init__(self, work: Work, number: int, model: str, test_length: int | None = None) -> None:
+        self._work, self._number, self._seed = work, number, work.settings.seed
+        self.test_length = test_length or inputs.protocol(work).test_length
+        self.bank = inputs.stored_bank(work, bank_step(model, number))
+        self.context = SelectorContext(self.bank, self.bank.response_model(work.device), self._seed)
+        self.constraints = Constraints.of(self.bank, work.settings.constraints, work.device)
 
     @cached_property
     def validation(self) -> Validation:
-        responses = self._results.responses(self._number, "validation")
-        return Validation(responses, self._test_length, self._settings.seed, self._device)
+        responses = inputs.in_role(self._work, self._number, "validation")
+        return Validation(responses, self.test_length, self._seed, self._work.device, self.constraints)
 
-    @cached_property
-    def test_students(self) -> Replay:
-        responses = self._results.responses(self._number, "test")
-        return Replay(responses, query_flags(responses, self._settings.seed), self._test_length, self._device)
+    def test_students(self, at_most: int | None = None) -> Replay:
+        responses = inputs.in_role(self._work, self._number, "test")
+        responses = responses.sample(at_most, salt("test students", self._seed)) if at_most else responses
+        return Replay(responses, query_flags(responses, self._seed), self.test_length, self._work.device)
 
-    def learner(self, method: Method) -> Learner:
-        """Not yet trained."""
-        return LEARNERS[method.selector](self._context(method.model), getattr(self._settings, method.selector))
-
-    def test(self, method: Method) -> AdaptiveTest:
-        return AdaptiveTest(self._context(method.model).model, self._selector(method), FixedLength(self._test_length))
-
-    def choose(self) -> pd.DataFrame:
-        """One row per candidate method, with its `validation_loss`. The lowest is `chosen`."""
-        tests = {method: self.test(method) for method in candidate_methods(self._settings)}
-        rows = [(*method, self.validation.judge(test.model, test.selector).loss) for method, test in tests.items()]
-        table = pd.DataFrame(rows, columns=[*Method._fields, "validation_loss"])
-        return table.assign(chosen=table.index == table["validation_loss"].idxmin())
-
-    def _selector(self, method: Method) -> Selector:
+    def selector(self, name: str) -> Selector:
         """A learned one has its stored weights, unless its name asks for it untrained."""
-        model, name = method
-        if name.endswith(UNTRAINED):
-            return self.learner(Method(model, name.removesuffix(UNTRAINED))).selector
-        if name not in LEARNERS:
-            return SELECTORS[name](self._context(model))
-        learner = self.learner(method)
-        learner.network.load_state_dict(self._results.training(model, self._number, name)[0])
-        return learner.selector
+        base = name.removesuffix(UNTRAINED)
+        if base not in LEARNERS:
+            return SELECTORS[name](self.context)
+        trained_in = training_step(Method(self.bank.model, name), self._number) if name == base else None
+        return self.learned(base, base, trained_in)
 
-    def _load_context(self, model: str) -> SelectorContext:
-        bank = self._results.bank(model, self._number)
-        return SelectorContext(bank, bank.response_model(self._device), self._settings.seed)
+    def learned(self, name: str, settings_key: str, trained_in: str | None) -> Selector:
+        selector = SELECTORS[name](self.context, **selector_options(getattr(self._work.settings, settings_key)))
+        if trained_in:
+            selector.network.load_state_dict(self._work[trained_in].weights())  # type: ignore[attr-defined]
+        return selector
+
+    def test(self, selector: Selector, nodes: int = 1) -> AdaptiveTest:
+        """Any exposure cap is fitted on simulated students who borrow the validation students' pools."""
+        test = AdaptiveTest(self.context.model, selector, FixedLength(self.test_length), nodes, self.constraints)
+        cap = self._work.settings.constraints.max_exposure
+        if cap is None or self.validation.is_empty:
+            return test
+        return with_exposure_cap(
+            test, cap, len(self.bank), partial(on_pools, test.model, self.validation.replays[0].pools)
+        )

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from uats_pipeline.errors import UatsError, suggest
+from uats_pipeline.files import location, write_files
 from uats_pipeline.project.dataset import Dataset, DatasetSettings
 from uats_pipeline.project.resources import ResourceSettings
+from uats_pipeline.project.results import Results
+from uats_pipeline.project.store import Store
 from uats_pipeline.project.yaml_files import apply_assignment, read_yaml
 
 TEMPLATE = Path(__file__).with_name("template")
@@ -24,9 +27,7 @@ class Project:
         """Write whichever of the project's files are missing, and return their names. None is overwritten."""
         names = ["workspace.yaml", "dagster.yaml", "resources/local.yaml", "resources/cluster.yaml"]
         missing = [name for name in names + [f"assets/{DEMO}.yaml"] * with_demo if not (self.folder / name).exists()]
-        for name in missing:
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_bytes((TEMPLATE / name).read_bytes())
+        write_files({self.folder / name: (TEMPLATE / name).read_bytes() for name in missing})
         return missing
 
     def dataset_names(self) -> list[str]:
@@ -59,7 +60,21 @@ class Project:
         return ResourceSettings.parse(read_yaml(files[name], label), label)
 
     def output_root(self, resources: ResourceSettings) -> Path:
-        return self.folder / Path(resources.storage.root).expanduser()
+        root = location(resources.storage.root)
+        return self.folder / root if isinstance(root, Path) else root
+
+    def results(self, dataset: Dataset, resources: ResourceSettings) -> Results:
+        return Results(Store(self.output_root(resources) / dataset.name), dataset, resources.compute.threads)
+
+    def stored(self, name: str, resources: str) -> Store:
+        """The results under that name, whatever they were made from."""
+        root = self.output_root(self.resources(resources))
+        names = sorted(path.name for path in root.glob("*") if path.is_dir())
+        if name not in names:
+            raise UatsError(
+                f"There are no results for '{name}'. {suggest(name, names) if names else 'Use uats run first.'}"
+            )
+        return Store(root / name)
 
     def _files(self, subfolder: str) -> dict[str, Path]:
         paths = sorted((self.folder / subfolder).glob("[!.]*.*"))

@@ -8,9 +8,9 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 
 from uats_pipeline.errors import UatsError
+from uats_pipeline.files import write_files
 from uats_pipeline.ingest.limits import refuse_past
 from uats_pipeline.ingest.text_files import read_as_utf8
-from uats_pipeline.project.files import replacing
 
 _MAX_BYTES = 2**20
 
@@ -48,8 +48,7 @@ def read_yaml(path: Path, label: str) -> dict[str, Any]:
 def write_yaml(path: Path, values: dict[str, Any]) -> None:
     text = io.StringIO()
     _yaml().dump(values, text)
-    with replacing(path) as scratch:
-        scratch.write_text(text.getvalue(), encoding="utf-8")
+    write_files({path: text.getvalue().encode()})
 
 
 def apply_assignment(values: dict[str, Any], assignment: str) -> None:

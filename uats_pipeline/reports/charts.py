@@ -4,25 +4,28 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from uats_pipeline.evaluation.comparison import RECOMMENDED, Method
+from uats_pipeline.evaluation.methods import RECOMMENDED, Method
 from uats_pipeline.reports.drawing import COLOURS, GREY
 from uats_pipeline.reports.tables import EvaluationTables
 from uats_pipeline.reports.wording import METRIC_NAMES, PERCENTAGES, method_name
 from uats_pipeline.training.registry import UNTRAINED
 
-_LINE_STYLES = {"random": ":", "fisher": "--"}
+_LINE_STYLES = {"random": ":", "fisher": "--", "uats": "-"}
 
 
 def length_curves(axes: Axes, tables: EvaluationTables, metric: str, baseline: Method | None = None) -> None:
     """A metric over test length or, with a baseline, the difference from it. Colour is model; dashes, selector."""
     scale = 100 if metric in PERCENTAGES else 1
     models = tables.run["settings"]["models"]
+    others = [name for name in tables.run["settings"]["selectors"] if name not in _LINE_STYLES]
     for method in tables.methods:
         if method == baseline or method.selector.endswith(UNTRAINED):
             continue
         curve = tables.curve(method, metric, baseline) * scale
         colour = "black" if method == RECOMMENDED else COLOURS[models.index(method.model)]
-        style = _LINE_STYLES.get(method.selector, "-")
+        # Any other selector gets a long dash, followed by a number of dots of its own.
+        dots = others.index(method.selector) + 1 if method.selector in others else 0
+        style = (0, (6, 1.5, *(1, 1.5) * dots)) if dots else _LINE_STYLES.get(method.selector, "-")
         width, layer = (2.6, 1.9) if method == RECOMMENDED else (1.3, 2)
         axes.plot(
             curve["value"], color=colour, linestyle=style, linewidth=width, zorder=layer, label=method_name(method)

@@ -2,18 +2,16 @@
 
 import json
 from functools import partial
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from uats_pipeline.evaluation.bank_review import FLAGS
-from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE, Method
 from uats_pipeline.evaluation.groups import LEAST_STUDENTS
-from uats_pipeline.reports import bank_charts, charts, wording
-from uats_pipeline.reports.drawing import as_svg
+from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
+from uats_pipeline.reports import bank_charts, charts, multistage_charts, paper
 from uats_pipeline.reports.findings import findings
-from uats_pipeline.reports.tables import EvaluationTables, of_method
+from uats_pipeline.reports.multistage import Multistage
+from uats_pipeline.reports.page import render
+from uats_pipeline.reports.tables import Estimate, EvaluationTables, of_method
+from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.training.registry import LEARNERS, UNTRAINED
 
 # Table 1 of Yu et al. (2024), as printed: students, items, responses.
@@ -25,20 +23,19 @@ _PAPER_DATASETS = {
 
 
 def render_evaluation(tables: EvaluationTables) -> str:
-    environment = Environment(
-        loader=PackageLoader("uats_pipeline.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["count"] = lambda number: f"{number:,.0f}"
-    return environment.get_template("evaluation.html").render(
+    parts, ranked = tables.sections["multistage"], tables.sections["paper"].get("ranks", {"selector": []})["selector"]
+    return render(
+        "evaluation.html",
+        [charts, bank_charts, multistage_charts, paper],
         tables=tables,
         run=tables.run,
         findings=findings(tables),
-        words=wording,
-        chart=_chart,
+        multistage=Multistage(parts) if "margins" in parts else None,
+        paper_selectors=[name for name in SELECTORS.built_in if name in set(ranked)]
+        + sorted(set(ranked) - set(SELECTORS.built_in)),
+        stability=paper.stability,
+        error_ratio_per_step=paper.error_ratio_per_step,
+        estimate=Estimate,
         flags=FLAGS,
         least_group=LEAST_STUDENTS,
         steps=tables.steps,
@@ -49,12 +46,6 @@ def render_evaluation(tables: EvaluationTables) -> str:
         paper_datasets=_PAPER_DATASETS,
         settings_text=json.dumps(tables.run["settings"], indent=2, ensure_ascii=False),
     )
-
-
-def _chart(name: str, *arguments: object, **options: Any) -> Markup:
-    draw = getattr(charts, name, None) or getattr(bank_charts, name)
-    # The chart library escapes the text that it draws, so its SVG is safe to embed.
-    return Markup(as_svg(lambda axes: draw(axes, *arguments), **options))
 
 
 def _pairs(methods: list[Method]) -> list[tuple[str, Method, Method]]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE, Method
+from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
 from uats_pipeline.reports.tables import EvaluationTables
 from uats_pipeline.reports.wording import figure, in_words, length, length_span, method_name, span
 

@@ -6,9 +6,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from uats_pipeline.evaluation.comparison import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, REFERENCE, Method
+from uats_pipeline.evaluation.methods import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, REFERENCE, Method
+from uats_pipeline.training.registry import UNTRAINED
 
+SECTIONS = ("exposure", "multistage", "paper")
 _USUAL_LENGTHS = (5, 10, 20)
+
+
+def shown_lengths(test_length: int) -> list[int]:
+    """Those that tables show: 5, 10 and 20, as far as the test goes, and the whole test."""
+    return [length for length in _USUAL_LENGTHS if length < test_length] + [test_length]
 
 
 class Estimate(NamedTuple):
@@ -24,7 +31,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class EvaluationTables:
-    """The last eight are those of `BankReview` and of `Comparison`.
+    """Those from `bank_review` to `questions_to_match` are those of `BankReview` and of `Comparison`.
 
     Attributes:
         run: The dataset's `name`, `settings`, `statistics`, `protocol`, `fingerprint` and library `versions`.
@@ -32,6 +39,7 @@ class EvaluationTables:
         training: One row per model, learned selector, fold and epoch.
         choices: One row per fold and candidate method.
         reliability, recovery, groups: Checks on the recommended method.
+        sections: The tables of each of `SECTIONS`, by name. A section that was not run has none.
     """
 
     run: dict[str, Any]
@@ -51,6 +59,7 @@ class EvaluationTables:
     curves: pd.DataFrame
     differences: pd.DataFrame
     questions_to_match: pd.DataFrame
+    sections: dict[str, dict[str, pd.DataFrame]]
 
     @property
     def test_length(self) -> int:
@@ -58,14 +67,24 @@ class EvaluationTables:
 
     @property
     def lengths(self) -> list[int]:
-        """Those that tables show: 5, 10 and 20, as far as the test goes, and the whole test."""
-        return [length for length in _USUAL_LENGTHS if length < self.test_length] + [self.test_length]
+        return shown_lengths(self.test_length)
+
+    @property
+    def all_methods(self) -> list[Method]:
+        """Each that was scored, and last the recommended one."""
+        rows = self.curves[list(Method._fields)].drop_duplicates().to_numpy()
+        return [*(Method(*row) for row in rows if row[0] != RECOMMENDED.model), RECOMMENDED]
 
     @property
     def methods(self) -> list[Method]:
-        """Each model with each selector, and last the recommended one."""
-        rows = self.curves[list(Method._fields)].drop_duplicates().to_numpy()
-        return [*(Method(*row) for row in rows if row[0] != RECOMMENDED.model), RECOMMENDED]
+        """The same, without those that only the paper's preset adds."""
+        models, selectors = self.run["settings"]["models"], self.run["settings"]["selectors"]
+        own = [
+            each
+            for each in self.all_methods
+            if each.model in models and each.selector.removesuffix(UNTRAINED) in selectors
+        ]
+        return [*own, RECOMMENDED]
 
     @property
     def steps(self) -> list[tuple[str, Method, Method]]:

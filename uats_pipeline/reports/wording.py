@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from uats_pipeline.evaluation.comparison import RECOMMENDED
+from uats_pipeline.evaluation.methods import RECOMMENDED
 from uats_pipeline.reports.tables import Estimate
 from uats_pipeline.training.registry import UNTRAINED
 
@@ -34,6 +34,10 @@ def figure(value: float, metric: str, *, signed: bool = False) -> str:
         return "undefined"
     scale, digits = (100, 2) if metric in PERCENTAGES else (1, 4)
     return f"{value * scale:{'+' if signed else ''}z.{digits}f}".replace("-", "\u2212")
+
+
+def share(value: float, digits: int = 1) -> str:
+    return "" if math.isnan(value) else f"{value:z.{digits}%}"
 
 
 def span(estimate: Estimate, metric: str, *, signed: bool = False) -> str:

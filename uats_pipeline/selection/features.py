@@ -6,12 +6,16 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from uats_pipeline.administration.interfaces import SelectorContext
-from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.administration.sittings import Sittings, Testlet
+from uats_pipeline.models.interface import Belief
 from uats_pipeline.models.skills import rarest_skills, skill_matrix
 from uats_pipeline.models.small_matrices import quadratic_form
 
 FEATURE_COUNT = 14
+TESTLET_FEATURE_COUNT = 3
 _SKILLS_PER_ITEM = 3
+# Items whose logits and gradients differ by this share of the gradient are half alike.
+_NEAR = 0.2
 
 
 class CandidateFeatures:
@@ -31,10 +35,11 @@ class CandidateFeatures:
         self._skills = torch.as_tensor(skills, device=self._model.device)
         self._skill_count = len(skill_shares)
 
-    def __call__(self, sittings: Sittings, items: Tensor) -> Tensor:
-        """(S, K, FEATURE_COUNT) for the candidates `items` (S, K). Each is of order 1."""
+    def __call__(self, sittings: Sittings, items: Tensor) -> tuple[Tensor, Tensor | None]:
+        """For the candidates `items` (S, K): their own features, and those of their place in any testlet."""
         belief = sittings.belief
         logit, gradient = self._model.linearize(belief.mean, items)
+        of_testlet = sittings.testlet and self._likeness(belief, sittings.testlet, items, logit, gradient)
         logit = logit.clamp(-8, 8) / 2
         of_student = [belief.ability, 2 * belief.standard_error - 1, sittings.questions.log1p() - 2]
         columns = [
@@ -45,7 +50,21 @@ class CandidateFeatures:
             *self._skill_history(sittings, items),
             *(column[:, None].expand_as(logit) for column in of_student),
         ]
-        return torch.cat([torch.stack(columns, dim=-1), embedding(items, self._item_features)], dim=-1)
+        return torch.cat([torch.stack(columns, dim=-1), embedding(items, self._item_features)], dim=-1), of_testlet
+
+    def _likeness(self, belief: Belief, testlet: Testlet, items: Tensor, logit: Tensor, gradient: Tensor) -> Tensor:
+        """How like the testlet's likest earlier pick each candidate is: in its curve, its direction and its skill."""
+        picked_logit, picked_gradient = self._model.linearize(belief.mean, testlet.items)
+        product = gradient @ picked_gradient.mT
+        size, picked_size = gradient.square().sum(-1)[..., None], picked_gradient.square().sum(-1)[:, None]
+        distance = (logit[..., None] - picked_logit[:, None]).square() + size + picked_size - 2 * product
+        skill, picked_skill = self._skills[:, 0][items][..., None], self._skills[:, 0][testlet.items][:, None]
+        likeness = [
+            1 / (1 + distance / (_NEAR**2 * size + 1e-9)),
+            product * (size * picked_size + 1e-12).rsqrt(),
+            (skill == picked_skill).to(product),
+        ]
+        return torch.stack([each.amax(2) for each in likeness], dim=-1)
 
     def _skill_history(self, sittings: Sittings, items: Tensor) -> list[Tensor]:
         """How often each candidate's skills were asked, and how surprising those answers still are."""

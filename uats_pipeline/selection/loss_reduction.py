@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from uats_pipeline.administration.interfaces import SelectorContext
+from uats_pipeline.administration.sittings import Testlet
 from uats_pipeline.models.interface import Belief
-from uats_pipeline.models.small_matrices import quadratic_form
+from uats_pipeline.models.small_matrices import diagonals, quadratic_form
 
 _REFERENCE_ITEMS = 128
 
@@ -28,9 +29,20 @@ class ExpectedLossReduction:
         self._items = torch.as_tensor(items, device=self._model.device)[None]
         self._shares = torch.as_tensor(counts / counts.sum(), dtype=torch.float32, device=self._model.device)
 
-    def __call__(self, belief: Belief, items: Tensor) -> Tensor:
+    def __call__(self, belief: Belief, items: Tensor, testlet: Testlet | None = None) -> Tensor:
+        """Within a testlet, S is what the covariance is expected to be once the earlier picks are answered."""
+        covariance = belief.covariance if testlet is None else self._anticipated(belief, testlet)
         weight, direction = self._model.anticipate(belief, self._items)
         bank_information = (direction * (weight * self._shares)[..., None]).mT @ direction
-        payoff = belief.covariance @ bank_information @ belief.covariance / 2
+        payoff = covariance @ bank_information @ covariance / 2
         weight, direction = self._model.anticipate(belief, items)
+        if testlet is not None:
+            weight = weight / (1 - weight * quadratic_form(direction, belief.covariance - covariance))
         return weight * quadratic_form(direction, payoff)
+
+    def _anticipated(self, belief: Belief, testlet: Testlet) -> Tensor:
+        weight, direction = self._model.anticipate(belief, testlet.items)
+        precision = testlet.is_asked * weight / (1 - weight * quadratic_form(direction, belief.covariance))
+        system = belief.covariance @ (direction * precision[..., None]).mT @ direction
+        diagonals(system).add_(1)
+        return torch.linalg.solve_ex(system, belief.covariance).result

@@ -1,5 +1,6 @@
-"""UATS with one question node (Yu et al., 2024): a small network gives the structure weights."""
+"""UATS (Yu et al., 2024): a small network gives the structure weights of each question node."""
 
+import math
 from typing import Literal
 
 import torch
@@ -7,13 +8,38 @@ from torch import Tensor, nn
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.sittings import Sittings
-from uats_pipeline.selection.features import FEATURE_COUNT, CandidateFeatures
+from uats_pipeline.selection.features import FEATURE_COUNT, TESTLET_FEATURE_COUNT, CandidateFeatures
 from uats_pipeline.selection.loss_reduction import ExpectedLossReduction
+from uats_pipeline.selection.network import NEVER, scores_of_slots, seeded
 
 _HIDDEN = 32
 # Makes the softmax prefer a 25% larger expected gain by about e to 1.
 _SHARPNESS = 4.0
-_NEVER = -1e30
+# A few weights act on the testlet's features directly, and must learn as fast as a whole layer does.
+_DIRECT_GAIN = 16.0
+
+
+class StructureNetwork(nn.Module):
+    """Every output starts at zero."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(FEATURE_COUNT, _HIDDEN), nn.Linear(_HIDDEN, _HIDDEN)
+        self.output = nn.Linear(_HIDDEN, 1, bias=False)
+        self.of_testlet = nn.Linear(TESTLET_FEATURE_COUNT, _HIDDEN + 1, bias=False)
+        self.zero_edge = nn.Linear(_HIDDEN, 1)
+        for parameter in (self.output.weight, self.of_testlet.weight, *self.zero_edge.parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, features: Tensor, of_testlet: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each candidate's correction (S, K), and the hidden units behind it."""
+        first, silu = self.first(features), nn.functional.silu
+        if of_testlet is None:
+            hidden = silu(self.second(silu(first)))
+            return self.output(hidden)[..., 0], hidden
+        added = self.of_testlet(of_testlet)
+        hidden = silu(self.second(silu(first + added[..., 1:])))
+        return self.output(hidden)[..., 0] + _DIRECT_GAIN * added[..., 0], hidden
 
 
 class UatsSelector:
@@ -22,42 +48,50 @@ class UatsSelector:
     The network starts at zero, so an untrained selector is the strong start alone. It corrects only the
     `shortlist` best candidates, so its cost does not grow with the bank. From a blank start there is no first
     term, and the network scores every candidate.
+
+    With a `question_cost`, each node but a stage's first also has the zero edge. Its weight starts at the log of
+    the cost, so that an untrained testlet ends when no item is expected to save as much loss as it costs.
     """
 
     def __init__(
-        self, context: SelectorContext, *, start: Literal["strong", "blank"] = "strong", shortlist: int = 32
+        self,
+        context: SelectorContext,
+        *,
+        start: Literal["strong", "blank"] = "strong",
+        shortlist: int = 32,
+        question_cost: float = 0.0,
     ) -> None:
         self._strong_start = ExpectedLossReduction(context) if start == "strong" else None
-        self._shortlist = shortlist
+        self._shortlist, self._question_cost = shortlist, question_cost
         self._features = CandidateFeatures(context)
-        self.network = _network(context.seed).to(context.model.prior(1).mean)
+        with seeded(context.seed):
+            self.network = StructureNetwork().to(context.model.prior(1).mean)
 
     def scores(self, sittings: Sittings) -> Tensor:
-        slots, alpha = self.structure_weights(sittings)
-        return alpha.new_full(sittings.eligible.shape, _NEVER).scatter_(1, slots, alpha)
+        with torch.no_grad():
+            return scores_of_slots(*self.structure_weights(sittings), sittings.eligible.shape[1])
 
     def structure_weights(self, sittings: Sittings) -> tuple[Tensor, Tensor]:
-        """The candidates' slots, and their weights before the softmax, both (S, K)."""
-        eligible = sittings.eligible
+        """The candidates' slots (S, K), and their weights before the softmax, with any zero edge last."""
         with torch.no_grad():
-            if self._strong_start is None:
-                slots = torch.arange(eligible.shape[1], device=eligible.device).expand_as(eligible)
-                start: Tensor | float = 0.0
-            else:
-                gain = self._strong_start(sittings.belief, sittings.pool.items).masked_fill_(~eligible, -1)
-                gain, slots = gain.topk(min(self._shortlist, gain.shape[1]), sorted=False)
-                # In slot order, so that ties fall the same way whatever the padding or the device.
-                slots, order = slots.sort()
-                start = gain.gather(1, order).clamp(min=1e-30).log()
+            slots, start = self._candidates(sittings)
             features = self._features(sittings, sittings.pool.items_at(slots))
-        alpha = _SHARPNESS * (start + self.network(features)[..., 0])
-        return slots, alpha.masked_fill(~eligible.gather(1, slots), _NEVER)
+        correction, hidden = self.network.forward(*features)
+        is_eligible = sittings.eligible.gather(1, slots)
+        alpha = torch.where(is_eligible, _SHARPNESS * (start + correction), NEVER)
+        if sittings.testlet is None or not self._question_cost:
+            return slots, alpha
+        # Measured from the candidates' mean, which the softmax among them leaves free to wander.
+        share = is_eligible / is_eligible.sum(1, keepdim=True).clamp(min=1)
+        learned = (share * (correction + self.network.zero_edge(hidden)[..., 0])).sum(1, keepdim=True)
+        cost = math.log(self._question_cost) if self._strong_start else 0.0
+        return slots, torch.cat([alpha, _SHARPNESS * (cost + learned)], dim=1)
 
-
-def _network(seed: int) -> nn.Module:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        hidden = [nn.Linear(FEATURE_COUNT, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU()]
-        output = nn.Linear(_HIDDEN, 1, bias=False)
-    nn.init.zeros_(output.weight)
-    return nn.Sequential(*hidden, output)
+    def _candidates(self, sittings: Sittings) -> tuple[Tensor, Tensor | float]:
+        eligible = sittings.eligible
+        if self._strong_start is None:
+            return torch.arange(eligible.shape[1], device=eligible.device).expand_as(eligible), 0.0
+        gain = torch.where(eligible, self._strong_start(sittings.belief, sittings.pool.items, sittings.testlet), -1)
+        # In slot order, so that ties fall the same way whatever the padding or the device.
+        slots = gain.topk(min(self._shortlist, gain.shape[1]), sorted=False).indices.sort().values
+        return slots, gain.gather(1, slots).clamp_(min=1e-30).log_()

@@ -1,89 +1,99 @@
-"""UATS's Algorithm 1: run tests on training students, and improve the structure weights after each step."""
+"""UATS's Algorithm 1: run tests on training students, and improve the structure weights after each stage.
+
+BOBCAT is trained by the same search, with its own network.
+"""
 
 from itertools import pairwise
+from typing import Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Sittings
-from uats_pipeline.evaluation.batches import ReplayBatch, replay_batches
-from uats_pipeline.evaluation.folds import query_flags
+from uats_pipeline.evaluation.batches import ReplayBatch
 from uats_pipeline.hashing import mix, salt, uniform
 from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.selection.bobcat import BobcatSelector
+from uats_pipeline.selection.network import scores_of_slots
 from uats_pipeline.selection.uats import UatsSelector
 from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.training.learner import LearnedSelector, Learner
 from uats_pipeline.training.objective import query_loss
-from uats_pipeline.training.settings import UatsSettings
+from uats_pipeline.training.settings import (
+    BilevelSettings,
+    BobcatSettings,
+    UatsSettings,
+    selector_options,
+)
 
-_BATCHES_PER_EPOCH = 4
-_BATCH_STUDENTS = (64, 8192)
+
+class RelaxedSelector(LearnedSelector, Protocol):
+    def structure_weights(self, sittings: Sittings) -> tuple[Tensor, Tensor]:
+        """Candidates' slots (S, K), and their differentiable weights before the softmax, with any zero edge last."""
 
 
-class BilevelSearch:
-    def __init__(self, context: SelectorContext, settings: UatsSettings) -> None:
-        self.model, self._seed, self._settings = context.model, context.seed, settings
-        self.selector = UatsSelector(context, start=settings.start, shortlist=settings.shortlist)
-        self.network = self.selector.network
-        self.max_epochs, self.patience = settings.max_epochs, settings.patience
-        self._optimizer = torch.optim.Adam(self.network.parameters(), lr=settings.learning_rate, fused=True)
+class BilevelSearch(Learner):
+    selector: RelaxedSelector
+    settings: BilevelSettings
 
     def train_epoch(self, responses: ResponseMatrix, test_length: int, epoch: int) -> float:
-        """One pass over the students with a fresh support and query split. Returns the mean query loss."""
-        seed, device = self._seed, self.model.device
-        is_query = query_flags(responses, seed, purpose=f"epoch {epoch}")
-        size = int(np.clip(-(-responses.shape[0] // _BATCHES_PER_EPOCH), *_BATCH_STUDENTS))
-        batches = replay_batches(responses, is_query, test_length, device, max_students=size)
+        batches = self.epoch_batches(responses, test_length, epoch)
         queries = max(sum(len(batch.query_responses) for batch in batches), 1)
-
-        total = torch.zeros((), device=device)
-        for index in np.random.default_rng([seed, epoch]).permutation(len(batches)):
-            total += self._train_batch(batches[index], test_length, epoch, scale=len(batches) / queries)
-        return float(total) / (queries * test_length)
+        total = torch.zeros((), device=self.model.device)
+        for batch in batches:
+            total += self._train_batch(batch, test_length, epoch, scale=len(batches) / queries)
+        return float(total) / queries
 
     def _train_batch(self, batch: ReplayBatch, test_length: int, epoch: int, scale: float) -> Tensor:
-        model = self.model
-        sampler = _Sampler(self.selector, salt(f"picks in epoch {epoch}", self._seed))
-        test = AdaptiveTest(model, sampler, FixedLength(test_length))
+        sampler = _Sampler(self.selector, salt(f"picks in epoch {epoch}", self.seed))
+        test = AdaptiveTest(self.model, sampler, FixedLength(test_length), self.nodes)
         losses = []
         for before, _ in pairwise(test.run(batch.pool, batch.answer)):
-            slots = sampler.slots
-            loss = query_loss(
-                model,
-                before,
-                batch.pool.items_at(slots),
-                batch.answer(slots),
-                sampler.weights,
-                batch.query,
-                self._settings,
-            )
-            self._optimizer.zero_grad()
+            slots, weights = sampler.take_stage()
+            candidates, answers = batch.pool.items_at(slots), batch.answer(slots)
+            loss = query_loss(self.model, before, candidates, answers, weights, batch.query, self.settings)
+            if self.question_cost:
+                loss = loss + self.question_cost * (weights.sum(1) * batch.query.present.sum(1)).sum()
+            self.optimizer.zero_grad()
             (loss * scale).backward()
-            self._optimizer.step()
+            self.optimizer.step()
             losses.append(loss.detach())
-        return torch.stack(losses).sum()
+        return torch.stack(losses).mean()
+
+
+def uats_search(context: SelectorContext, settings: UatsSettings, nodes: int = 1) -> BilevelSearch:
+    options = selector_options(settings)
+    search = BilevelSearch(context, UatsSelector(context, **options), settings)
+    search.nodes, search.question_cost = nodes, options.get("question_cost", 0.0)
+    return search
+
+
+def bobcat_search(context: SelectorContext, settings: BobcatSettings) -> BilevelSearch:
+    return BilevelSearch(context, BobcatSelector(context), settings)
 
 
 class _Sampler:
-    """A selector that draws its pick from softmax(alpha), and keeps the last draw for the outer update.
+    """A selector that draws each node's pick from softmax(alpha), and keeps a stage's draws for the outer update."""
 
-    `weights` is 1 at the pick and 0 elsewhere, but has the softmax's gradient.
-    """
-
-    slots: Tensor
-    weights: Tensor
-
-    def __init__(self, selector: UatsSelector, salt: int) -> None:
+    def __init__(self, selector: RelaxedSelector, salt: int) -> None:
         self._selector, self._salt = selector, salt
+        self._draws: list[tuple[Tensor, Tensor]] = []
 
-    @torch.enable_grad()
     def scores(self, sittings: Sittings) -> Tensor:
-        self.slots, alpha = self._selector.structure_weights(sittings)
-        keys = mix(mix(sittings.pool.student_keys, self._salt), sittings.questions)
-        gumbel = -(-uniform(mix(keys[:, None], self.slots)).log()).log()
-        pick = (alpha.detach() + gumbel).argmax(1, keepdim=True)
+        slots, alpha = self._selector.structure_weights(sittings)
+        listed = slots.shape[1]
+        edges = torch.nn.functional.pad(slots, (0, alpha.shape[1] - listed), value=-1)
+        keys = mix(mix(sittings.pool.student_keys, self._salt), sittings.place)
+        pick = (alpha.detach() - (-uniform(mix(keys[:, None], edges)).log()).log()).argmax(1, keepdim=True)
         soft = alpha.softmax(1)
-        self.weights = torch.zeros_like(soft).scatter_(1, pick, 1.0) + (soft - soft.detach())
-        return soft.new_zeros(sittings.eligible.shape).scatter_(1, self.slots.gather(1, pick), 1.0)
+        hard = torch.zeros_like(soft).scatter_(1, pick, 1.0)
+        weights = (hard + (soft - soft.detach()))[:, :listed]
+        self._draws.append((slots, weights * sittings.testlet.is_asked[:, -1:] if sittings.testlet else weights))
+        return scores_of_slots(slots, hard, sittings.eligible.shape[1])
+
+    def take_stage(self) -> tuple[Tensor, Tensor]:
+        """Every node's candidates, with weights that are 1 at the picks, 0 elsewhere, and soft in their gradient."""
+        (slots, weights), self._draws = zip(*self._draws, strict=True), []
+        return torch.cat(slots, dim=1), torch.cat(weights, dim=1)

@@ -7,7 +7,7 @@ from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_
 from uats_pipeline.administration.sittings import Sittings
 from uats_pipeline.evaluation.batches import Query
 from uats_pipeline.models.interface import ResponseModel
-from uats_pipeline.training.settings import UatsSettings
+from uats_pipeline.training.settings import BilevelSettings
 
 
 def query_loss(
@@ -17,7 +17,7 @@ def query_loss(
     answers: Tensor,
     weights: Tensor,
     query: Query,
-    settings: UatsSettings,
+    settings: BilevelSettings,
 ) -> Tensor:
     """The outer loss, summed over query responses, if each candidate's answer counted by its weight.
 
@@ -27,7 +27,9 @@ def query_loss(
     if settings.inner == "model":
         chance = model.predict(model.update(before.belief, candidates, answers, weights), query.items)
         return binary_cross_entropy(chance.clamp(1e-6, 1 - 1e-6), correct, present, reduction="sum")
-    logit, _ = model.linearize(descend(model, before, candidates, answers, weights, settings), query.items)
+    moved = descend(model, before, candidates, answers, weights, settings) - before.belief.mean
+    logit, gradient = model.linearize(before.belief.mean, query.items)
+    logit = logit + _along(gradient, moved)
     return binary_cross_entropy_with_logits(logit, correct, present, reduction="sum")
 
 
@@ -37,20 +39,29 @@ def descend(
     candidates: Tensor,
     answers: Tensor,
     weights: Tensor,
-    settings: UatsSettings,
+    settings: BilevelSettings,
 ) -> Tensor:
     """Ability (S, D) after K gradient steps toward the posterior mode, warm-started at the belief.
 
     The standard normal prior makes the inner loss strongly convex. The loss grows steeper with each answer,
     so steps are scaled by the belief's covariance, which lets one step size serve the whole test.
+    Logits are taken as linear in ability about the start. That is exact without guessing or NeuralCDM.
     """
     items = torch.cat([before.asked_items, candidates], dim=1)
     correct = torch.cat([before.answers, answers.to(weights)], dim=1)
     weights = torch.cat([before.was_asked.to(weights), weights], dim=1)
     step = settings.inner_step_size * before.belief.covariance
-    ability = before.belief.mean
+    start = ability = before.belief.mean
+    logit, gradient = model.linearize(start, items)
     for _ in range(settings.inner_steps):
-        logit, gradient = model.linearize(ability, items)
-        slope_of_loss = ability + ((weights * (logit.sigmoid() - correct))[..., None] * gradient).sum(1)
-        ability = ability - (step * slope_of_loss[:, None]).sum(-1)
+        residual = weights * ((logit + _along(gradient, ability - start)).sigmoid() - correct)
+        ability = ability - _along(step, ability + _along(gradient.mT, residual))
     return ability
+
+
+def _along(matrices: Tensor, vectors: Tensor) -> Tensor:
+    if matrices.shape[2] == 1:
+        return matrices[..., 0] * vectors
+    if matrices.shape[1] == 1:
+        return (matrices[:, 0] * vectors).sum(1, keepdim=True)
+    return (vectors[:, None] @ matrices.mT)[:, 0]

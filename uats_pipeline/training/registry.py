@@ -7,10 +7,15 @@ from uats_pipeline.registry import Registry
 
 if TYPE_CHECKING:
     from uats_pipeline.administration.interfaces import SelectorContext
-    from uats_pipeline.training.early_stopping import Learner
+    from uats_pipeline.training.learner import Learner
 
 LEARNERS: "Registry[Callable[[SelectorContext, Any], Learner]]" = Registry(
-    "learned selector", {"uats": "uats_pipeline.training.bilevel:BilevelSearch"}
+    "learned selector",
+    {
+        "bobcat": "uats_pipeline.training.bilevel:bobcat_search",
+        "ncat": "uats_pipeline.training.q_learning:QLearning",
+        "uats": "uats_pipeline.training.bilevel:uats_search",
+    },
 )
 
 UNTRAINED = "_untrained"

@@ -1,34 +1,84 @@
-"""How UATS is trained. This module loads no torch, so that a dataset's file can be checked quickly."""
+"""How selectors are trained. This module loads no torch, so that a dataset's file can be checked quickly."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from uats_pipeline.errors import UatsError
 
+_MAY_BE_ZERO = ("max_epochs", "question_cost")
+
 
 @dataclass(frozen=True)
-class UatsSettings:
+class TrainingSettings:
     """Attributes:
-    start: `strong` corrects the expected loss reduction; `blank` learns selection from nothing.
-    shortlist: How many of the strong start's best candidates the network scores.
+    patience: Stop after this many epochs with no gain on validation students.
+    epoch_students: In a larger log, each epoch is a fresh sample of this many training students.
+    """
+
+    learning_rate: float
+    max_epochs: int
+    patience: int
+    epoch_students: int = 4096
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, str) and not (value >= 0 if name in _MAY_BE_ZERO else value > 0):
+                raise UatsError(f"{name} {'cannot be negative' if name in _MAY_BE_ZERO else 'must be above 0'}.")
+
+
+@dataclass(frozen=True)
+class BilevelSettings(TrainingSettings):
+    """Attributes:
     inner: `steps` takes gradient steps on ability, as in the paper; `model` uses the model's own update.
     inner_steps: K, for `steps`.
     inner_step_size: gamma, for `steps`, in units of the belief's covariance.
-    patience: Stop after this many epochs with no gain on validation students.
     """
 
-    start: Literal["strong", "blank"] = "strong"
-    shortlist: int = 32
     inner: Literal["steps", "model"] = "steps"
     inner_steps: int = 5
     inner_step_size: float = 0.5
+
+
+@dataclass(frozen=True)
+class UatsSettings(BilevelSettings):
+    """Attributes:
+    start: `strong` corrects the expected loss reduction; `blank` learns selection from nothing.
+    shortlist: How many of the strong start's best candidates the network scores.
+    """
+
     learning_rate: float = 5e-4
     max_epochs: int = 15
     patience: int = 4
+    start: Literal["strong", "blank"] = "strong"
+    shortlist: int = 32
 
-    def __post_init__(self) -> None:
-        for name in ("shortlist", "inner_steps", "inner_step_size", "learning_rate", "patience"):
-            if not getattr(self, name) > 0:
-                raise UatsError(f"{name} must be above 0.")
-        if self.max_epochs < 0:
-            raise UatsError("max_epochs cannot be negative.")
+
+@dataclass(frozen=True)
+class TestletSettings(UatsSettings):
+    """`question_cost` is the fall in log loss per predicted answer that makes one more question worth asking."""
+
+    learning_rate: float = 2e-3
+    max_epochs: int = 6
+    patience: int = 2
+    question_cost: float = 0.0
+
+
+@dataclass(frozen=True)
+class BobcatSettings(BilevelSettings):
+    learning_rate: float = 2e-3
+    max_epochs: int = 40
+    patience: int = 10
+    inner_step_size: float = 0.1
+
+
+@dataclass(frozen=True)
+class NcatSettings(TrainingSettings):
+    learning_rate: float = 4e-3
+    max_epochs: int = 40
+    patience: int = 10
+    discount: float = 0.8
+
+
+def selector_options(settings: TrainingSettings) -> dict[str, Any]:
+    """Those that shape the selector itself, and so are needed to use it as well as to train it."""
+    return {name: value for name, value in vars(settings).items() if name in ("start", "shortlist", "question_cost")}

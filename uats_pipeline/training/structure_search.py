@@ -33,7 +33,9 @@ def search_structure(
         context = SelectorContext(bank, bank.response_model(device), seed)
         # Random picks are the same for every candidate, which steadies a comparison that adaptive picks blur.
         selectors = RandomSelector(context), UatsSelector(context)
-        loss = float(np.mean([validation.judge(context.model, selector).loss for selector in selectors]))
+        loss = float(
+            np.mean([validation.judge(validation.test(context.model, selector)).loss for selector in selectors])
+        )
         tried.append(structure | {"validation_loss": loss, "converged": bank.convergence.converged})
         return (not bank.convergence.converged, loss), bank
 

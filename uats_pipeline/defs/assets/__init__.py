@@ -1,1 +1,1 @@
-"""One module per stage. Each builds that stage's assets for a dataset."""
+"""Each step of a dataset's plan becomes one asset."""

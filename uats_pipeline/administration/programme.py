@@ -1,0 +1,86 @@
+"""Mixed-integer programmes whose constraints have names, so that an impossible one can say what conflicts."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, OptimizeResult, milp
+
+from uats_pipeline.errors import UatsError
+
+INFEASIBLE = 2
+_NODES_TO_FIND_A_CONFLICT = 200
+
+
+class InfeasibleError(UatsError):
+    """No test meets all the constraints. The message names those that conflict."""
+
+
+@dataclass(frozen=True)
+class _Rows:
+    name: str | None
+    row: np.ndarray
+    column: np.ndarray
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass
+class Programme:
+    """Variables are non-negative. The search is bounded by nodes, never by seconds, so that it repeats."""
+
+    _upper: list[float] = field(default_factory=list)
+    _is_integer: list[bool] = field(default_factory=list)
+    _rows: list[_Rows] = field(default_factory=list)
+
+    def variables(self, count: int, upper: float = 1.0, *, integer: bool = False) -> np.ndarray:
+        self._upper += [upper] * count
+        self._is_integer += [integer] * count
+        return np.arange(len(self._upper) - count, len(self._upper))
+
+    def require(
+        self,
+        name: str | None,
+        row: ArrayLike,
+        column: ArrayLike,
+        value: ArrayLike = 1.0,
+        *,
+        low: float = -np.inf,
+        high: float = np.inf,
+    ) -> None:
+        """Bound the sum of `value` x variable in each row. Rows with no name are never blamed for a conflict."""
+        rows, columns, values = (part.ravel() for part in np.broadcast_arrays(row, column, value))
+        count = int(np.max(row, initial=-1)) + 1
+        self._rows.append(_Rows(name, rows, columns, values, np.full(count, low), np.full(count, high)))
+
+    def maximise(
+        self, columns: ArrayLike, values: ArrayLike, *, gap: float, nodes: int, without: Collection[str] = ()
+    ) -> OptimizeResult:
+        cost = np.zeros(len(self._upper))
+        cost[np.asarray(columns, dtype=int)] = -np.asarray(values)
+        constraints = [
+            LinearConstraint(
+                sparse.csr_array((rows.value.astype(float), (rows.row, rows.column)), (len(rows.low), len(cost))),
+                rows.low,
+                rows.high,
+            )
+            for rows in self._rows
+            if len(rows.low) and rows.name not in without
+        ]
+        options = {"mip_rel_gap": gap, "node_limit": nodes}
+        return milp(
+            cost, integrality=self._is_integer, bounds=Bounds(0, self._upper), constraints=constraints, options=options
+        )
+
+    def conflict(self) -> list[str]:
+        """Names that cannot all hold, though they could without any one of them (a deletion filter)."""
+        names = list(dict.fromkeys(rows.name for rows in self._rows if rows.name))
+        dropped: list[str] = []
+        for name in reversed(names):
+            result = self.maximise([], [], gap=1.0, nodes=_NODES_TO_FIND_A_CONFLICT, without=[*dropped, name])
+            if result.status == INFEASIBLE:
+                dropped.append(name)
+        return [name for name in names if name not in dropped]

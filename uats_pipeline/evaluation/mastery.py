@@ -1,0 +1,228 @@
+"""Stopping rules side by side on sequences of practice: how long each runs, and how often it decides wrongly."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from uats_pipeline.administration.interfaces import StoppingRule
+from uats_pipeline.evaluation.bama_paper import QUESTIONS, TAU, simulate_practice
+from uats_pipeline.evaluation.intervals import interval, resampled_means
+from uats_pipeline.stopping.bama import true_level
+from uats_pipeline.stopping.change import SmallChange, SmallDivergence
+from uats_pipeline.stopping.confidence import Confidence
+from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.stopping.practice import LEVELS, run_rules
+from uats_pipeline.stopping.priors import fit_priors, prior_beliefs
+from uats_pipeline.stopping.sequences import LEAST_UNSEEN, Sequences
+from uats_pipeline.stopping.settings import MasterySettings
+from uats_pipeline.stopping.streak import RightInARow
+
+SIMULATED_SETTINGS = MasterySettings(cut_on="z", tau_s=TAU, max_questions=QUESTIONS)
+_PRIORS = {
+    "optimistic": ("optimistic",),
+    "pessimistic": ("pessimistic",),
+    "both": ("optimistic", "pessimistic"),
+    "fitted": ("fitted",),
+}
+_CONFIDENCES = (*(np.arange(60, 100, 2) / 100).tolist(), 0.99)
+_SHOWN_CONFIDENCES = (0.7, 0.8, 0.9, 0.95)
+_USUAL_CONFIDENCE = 0.9
+_FIXED_LENGTHS = (1, 3, 5, 10, 20)
+_LEAST_JUDGED, _ENOUGH_JUDGED = 50, 1000
+_ONE_SIDED_95 = 1.64
+
+
+class Policy(NamedTuple):
+    rule: str
+    prior: str
+    parameter: float
+
+
+PAPER_POLICY = Policy("mean", "both", 0.02)
+PAPER_WITH_FITTED_PRIOR = PAPER_POLICY._replace(prior="fitted")
+RECOMMENDED_POLICY = Policy("recommended", "fitted", 0.0)
+
+
+class Roles(NamedTuple):
+    training: Sequences
+    validation: Sequences
+    test: Sequences
+
+
+@dataclass(frozen=True)
+class MasteryStudy:
+    """On the test students of all folds.
+
+    Attributes:
+        rules: One row per `Policy`. `censored`, `uncensored_questions` and the shares of the levels are over all
+            sequences, and the rest over those that are judged.
+        lengths: One row per policy and number of `questions`, with the `share` of the judged sequences.
+        decisions: One row per sequence, under the recommended rule.
+        priors: One row per fold and skill.
+        summary: The base rate, each fold's confidence, and the recommended rule against the paper's.
+    """
+
+    rules: pd.DataFrame
+    lengths: pd.DataFrame
+    decisions: pd.DataFrame
+    priors: pd.DataFrame
+    summary: dict[str, Any]
+
+
+def simulated_roles(seed: int, students: int = 10_000) -> Roles:
+    """Accuracy is Beta(1.5, 0.9), and speed is Gamma(2, rate 3)."""
+    rng = np.random.default_rng([seed, 7])
+
+    def cohort() -> Sequences:
+        accuracy, speed = rng.beta(1.5, 0.9, students), rng.gamma(2, 1 / 3, students)
+        correct, seconds = simulate_practice(accuracy, speed, rng)
+        score, ids = correct * (1 - seconds / TAU).clip(min=0), np.arange(students)
+        totals = np.full(students, QUESTIONS), correct.sum(1), score.sum(1), correct[:, -3:].min(1) > 0
+        return Sequences(
+            ids, np.full(students, "skill"), correct, seconds, score, *totals, true_level(accuracy, speed, TAU)
+        )
+
+    return Roles(cohort(), cohort(), cohort())
+
+
+def study_mastery(folds: list[Roles], settings: MasterySettings, seed: int, *, can_rank: bool = True) -> MasteryStudy:
+    """Every rule is judged on the same sequences, by the same responses, which come after a `horizon` that all keep to.
+
+    Judging each rule wherever it happened to stop in time would drop its hard cases, and flatter it. Where sequences
+    were cut short by success, even this cannot rank the rules, and so does not choose the confidence.
+    """
+    horizon = _horizon(folds[0], settings.max_questions)
+    capped = replace(settings, max_questions=horizon, min_questions=min(settings.min_questions, horizon))
+    whole, judged = defaultdict[Policy, list[pd.DataFrame]](list), defaultdict[Policy, list[pd.DataFrame]](list)
+    priors, confidences = [], []
+    for fold, (training, validation, test) in enumerate(folds):
+        fitted = fit_priors(training, settings.tau_s)
+        chosen = _choose_confidence(validation, fitted, capped) if can_rank and not settings.confidence else None
+        confidence = settings.confidence or chosen or _USUAL_CONFIDENCE
+        everyone = _run(_policies(settings, confidence), test, fitted, settings)
+        long, truth = test.judgeable_after(horizon)
+        found = everyone if long is test else _run(_policies(capped, confidence), long, fitted, capped)
+        was_mastery = training.judgeable_after(horizon)[1] >= settings.cut
+        guess = 2 * was_mastery.sum() > len(was_mastery)
+        for policy in found:
+            whole[policy].append(everyone[policy].assign(student_id=test.student_id, skill=test.skill))
+            judged[policy].append(found[policy].assign(student_id=long.student_id, truth=truth, guess=guess))
+        priors.append(fitted.assign(fold=fold))
+        confidences.append({"confidence": confidence, "was_chosen": chosen is not None})
+    all_of, judged_of = (
+        {policy: pd.concat(tables, ignore_index=True) for policy, tables in each.items()} for each in (whole, judged)
+    )
+    ours = judged_of[RECOMMENDED_POLICY]
+    summary = {
+        "cut": settings.cut,
+        "cut_on": settings.cut_on,
+        "horizon": horizon,
+        "is_timed": bool(priors[0]["tau"].notna().any()),
+        "can_rank": can_rank,
+        "folds": confidences,
+        "sequences": len(all_of[RECOMMENDED_POLICY]),
+        "judged": len(ours),
+        "base_rate": float((ours["truth"] >= settings.cut).mean()) if len(ours) else None,
+        "wrong_with_no_questions": float(((ours["truth"] >= settings.cut) != ours["guess"]).mean())
+        if len(ours)
+        else None,
+        "against": {
+            other.prior: _contrast(ours, judged_of[other], settings.cut, seed)
+            for other in (PAPER_POLICY, PAPER_WITH_FITTED_PRIOR)
+        },
+    }
+    lengths = {
+        policy: table["questions"].value_counts(normalize=True).sort_index() for policy, table in judged_of.items()
+    }
+    rows = [policy._asdict() | _describe(all_of[policy], judged_of[policy], settings.cut) for policy in all_of]
+    return MasteryStudy(
+        rules=pd.DataFrame(rows),
+        lengths=pd.concat(lengths, names=[*Policy._fields, "questions"]).rename("share").reset_index(),
+        decisions=all_of[RECOMMENDED_POLICY].set_index(["student_id", "skill"]).reset_index(),
+        priors=pd.concat(priors, ignore_index=True),
+        summary=summary,
+    )
+
+
+def _horizon(roles: Roles, max_questions: int) -> int:
+    """The most questions that leave half the sequences, or 1,000, long enough to judge. No answer plays a part."""
+    if np.isfinite(roles.test.true_level).all() and len(roles.test):
+        return max_questions
+    lengths = np.sort(np.concatenate([each.length for each in roles]))[::-1]
+    return int(np.clip(lengths[min(len(lengths) // 2, _ENOUGH_JUDGED)] - LEAST_UNSEEN, 1, max_questions))
+
+
+def _policies(settings: MasterySettings, confidence: float) -> dict[Policy, StoppingRule]:
+    limits = settings.max_questions, settings.min_questions
+    policies: dict[Policy, StoppingRule] = {RECOMMENDED_POLICY: Confidence(*limits, settings.cut, confidence)}
+    policies |= {
+        Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in _SHOWN_CONFIDENCES
+    }
+    policies |= {
+        Policy("fixed_length", "fitted", each): FixedLength(each) for each in _FIXED_LENGTHS if each <= limits[0]
+    }
+    policies[Policy("in_a_row", "fitted", settings.streak)] = RightInARow(*limits, settings.streak)
+    epsilons = sorted({*settings.epsilons, PAPER_POLICY.parameter})
+    for rule, prior, epsilon in product(("mean", "variance", "kl"), _PRIORS, epsilons):
+        policies[Policy(rule, prior, epsilon)] = (
+            SmallDivergence(*limits, epsilon) if rule == "kl" else SmallChange(*limits, epsilon, rule)  # type: ignore[arg-type]
+        )
+    return policies
+
+
+def _run(
+    policies: dict[Policy, StoppingRule], sequences: Sequences, priors: pd.DataFrame, settings: MasterySettings
+) -> dict[Policy, pd.DataFrame]:
+    found: dict[Policy, pd.DataFrame] = {}
+    for name in dict.fromkeys(policy.prior for policy in policies):
+        own = {policy: rule for policy, rule in policies.items() if policy.prior == name}
+        prior = prior_beliefs(priors, sequences.skill, settings.cut_on, _PRIORS[name])
+        tables = run_rules(list(own.values()), prior, sequences.correct, sequences.seconds, settings.cut)
+        found |= dict(zip(own, tables, strict=True))
+    return {policy: found[policy] for policy in policies}
+
+
+def _choose_confidence(validation: Sequences, priors: pd.DataFrame, settings: MasterySettings) -> float | None:
+    """The lowest that is clearly no more often wrong than the paper's rule; failing that, the least often wrong."""
+    long, truth = validation.judgeable_after(settings.max_questions)
+    if len(long) < _LEAST_JUDGED:
+        return None
+    limits = settings.max_questions, settings.min_questions
+    policies: dict[Policy, StoppingRule] = {PAPER_POLICY: SmallChange(*limits, PAPER_POLICY.parameter)}
+    policies |= {Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in _CONFIDENCES}
+    found = _run(policies, long, priors, settings)
+    wrong = pd.DataFrame({policy: table["mastery"] != (truth >= settings.cut) for policy, table in found.items()})
+    excess = wrong.drop(columns=PAPER_POLICY).astype(float).sub(wrong[PAPER_POLICY], axis=0)
+    is_safe = excess.mean() + _ONE_SIDED_95 * excess.sem() <= 0
+    return _CONFIDENCES[is_safe.argmax() if is_safe.any() else excess.mean().argmin()]
+
+
+def _contrast(ours: pd.DataFrame, theirs: pd.DataFrame, cut: float, seed: int) -> dict[str, Any] | None:
+    if len(ours) < _LEAST_JUDGED:
+        return None
+    pairs = pd.DataFrame({"questions": ours["questions"], "their_questions": theirs["questions"]})
+    pairs["wrong"], pairs["their_wrong"] = (each["mastery"] != (each["truth"] >= cut) for each in (ours, theirs))
+    questions, their_questions, wrong, their_wrong = resampled_means(pairs, ours["student_id"], seed).T
+    return pairs.mean().to_dict() | {
+        "question_ratio": interval(questions / their_questions).tolist(),
+        "wrong_difference": interval(wrong - their_wrong).tolist(),
+    }
+
+
+def _describe(whole: pd.DataFrame, judged: pd.DataFrame, cut: float) -> dict[str, float]:
+    stopped, is_mastery = whole[whole["reason"] != "censored"], judged["truth"] >= cut
+    return {
+        "censored": 1 - len(stopped) / len(whole),
+        "uncensored_questions": stopped["questions"].mean(),
+        "questions": judged["questions"].mean(),
+        "never_stop": (judged["reason"] == "length_reached").mean(),
+        "standard_error": judged["standard_error"].mean(),
+        "false_mastery": (judged["mastery"] & ~is_mastery).mean(),
+        "false_non_mastery": (~judged["mastery"] & is_mastery).mean(),
+        "wrong": (judged["mastery"] != is_mastery).mean(),
+        "error": (judged["estimate"] - judged["truth"]).abs().mean(),
+    } | {level: (stopped["level"] == level).mean() for level in LEVELS}

@@ -1,0 +1,31 @@
+"""Any model, seen along its overall ability alone."""
+
+import torch
+from torch import Tensor
+
+from uats_pipeline.models.interface import Estimate, ResponseModel
+from uats_pipeline.models.uncertain_answer import attenuation
+
+
+class NormalEstimate(Estimate):
+    """An ability and its standard error, taken as a normal distribution."""
+
+    def divergence(self, later: Estimate) -> Tensor:
+        ratio, gap = self.standard_error / later.standard_error, (self.ability - later.ability) / later.standard_error
+        return (ratio.square() + gap.square() - 1) / 2 - ratio.log()
+
+    def chance_above(self, cut: float) -> Tensor:
+        return torch.special.ndtr((self.ability - cut) / self.standard_error)
+
+
+def overall_curves(model: ResponseModel, abilities: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+    """The chance of a right answer, and the information about overall ability, both (abilities, items).
+
+    `abilities` is (A, D), or (A,) for the overall one alone. The other dimensions vary as in the population.
+    """
+    if abilities.ndim == 1:
+        abilities = torch.nn.functional.pad(abilities[:, None], (0, model.prior(1).mean.shape[1] - 1))
+    logit, gradient = model.linearize(abilities, items[None])
+    flattening = attenuation(gradient[..., 1:].square().sum(-1))
+    chance = (flattening * logit).sigmoid()
+    return chance, chance * (1 - chance) * (flattening * gradient[..., 0]).square()

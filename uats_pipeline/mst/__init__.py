@@ -1,0 +1,1 @@
+"""Multistage tests: assembling panels of modules, and routing students through them."""

@@ -1,0 +1,31 @@
+"""Assembled panels, as tables."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from uats_pipeline.mst.design import Design
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Panels, stages and modules are numbered from 1, and a stage's modules run from easy to hard.
+
+    Attributes:
+        modules: One row per item in a module: `panel`, `stage`, `module`, `item_id`, the module's `target`
+            ability, and the item's `information` there.
+        cuts: One row per `panel`, `route` so far (such as ``1-2``) and `module` of the next `stage`. A student
+            goes to the last one whose `ability_from`, or whose `score_from` right answers in all, they reach.
+        solver: Its `status`, its `gap`, and the `least_information` of any module.
+    """
+
+    modules: pd.DataFrame
+    cuts: pd.DataFrame
+    routing: str
+    solver: dict[str, Any]
+
+    @property
+    def design(self) -> Design:
+        sizes = self.modules.groupby(["panel", "stage", "module"]).size()
+        return Design(tuple(self.modules.groupby("stage")["module"].max().tolist()), int(sizes.iloc[0]))

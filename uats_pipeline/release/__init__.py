@@ -1,0 +1,1 @@
+"""The saved bundle, the shelf of releases, linking and promotion, and a live sitting."""

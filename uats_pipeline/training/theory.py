@@ -1,0 +1,76 @@
+"""The UATS paper's Theorems 4.3 and 4.4 as experiments: on the 2PL, fully soft, and in float64."""
+
+from dataclasses import replace
+from itertools import cycle, islice
+
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from uats_pipeline.administration.loop import AdaptiveTest
+from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.evaluation.batches import ReplayBatch
+from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.training.bilevel import BilevelSearch
+from uats_pipeline.training.objective import descend, query_loss
+
+_MOST_INNER_STEPS = 20
+_STEPS_TO_CONVERGE = 300
+_OUTER_STEPS, _OUTER_STEP_SIZE = 300, 0.5
+
+
+class SoftProblem:
+    """One batch of students at each step of their tests, with the softmax in place of a hard pick."""
+
+    def __init__(self, search: BilevelSearch, batch: ReplayBatch, test_length: int) -> None:
+        self._search, self._batch, self._settings = search, batch, replace(search.settings, inner="steps")
+        test = AdaptiveTest(search.model, search.selector, FixedLength(test_length))
+        self._states = list(test.run(batch.pool, batch.answer))[:-1]
+
+    def gradient_errors(self) -> pd.DataFrame:
+        """Theorem 4.3, midway through the test: the hypergradient's relative `error` by `inner_steps`."""
+        before = self._states[len(self._states) // 2]
+        exact = self._gradient(self._implicit_loss(before))
+        counts = range(1, _MOST_INNER_STEPS + 1)
+        errors = [(self._gradient(self._loss(before, count)) - exact).norm() / exact.norm() for count in counts]
+        return pd.DataFrame({"inner_steps": counts, "error": torch.stack(errors).tolist()})
+
+    def descent(self) -> pd.DataFrame:
+        """Theorem 4.4: plain gradient descent, with each `step`'s `squared_norm` and their `running_mean`."""
+        parameters, norms = list(self._search.network.parameters()), []
+        for before in islice(cycle(self._states), _OUTER_STEPS):
+            gradient = self._gradient(self._loss(before, self._settings.inner_steps))
+            moved = torch.nn.utils.parameters_to_vector(parameters).detach() - _OUTER_STEP_SIZE * gradient
+            torch.nn.utils.vector_to_parameters(moved, parameters)
+            norms.append(float(gradient.square().sum()))
+        table = pd.DataFrame({"step": range(1, len(norms) + 1), "squared_norm": norms})
+        return table.assign(running_mean=table["squared_norm"].expanding().mean())
+
+    def _relaxed(self, before: Sittings) -> tuple[Tensor, Tensor, Tensor]:
+        slots, alpha = self._search.selector.structure_weights(before)
+        return self._batch.pool.items_at(slots), self._batch.answer(slots), alpha.softmax(1)
+
+    def _loss(self, before: Sittings, inner_steps: int) -> Tensor:
+        settings = replace(self._settings, inner_steps=inner_steps)
+        return query_loss(self._search.model, before, *self._relaxed(before), self._batch.query, settings)
+
+    def _implicit_loss(self, before: Sittings) -> Tensor:
+        """A Newton step from the inner optimum goes nowhere, but has the implicit function's derivative."""
+        model, query, (candidates, answers, weights) = self._search.model, self._batch.query, self._relaxed(before)
+        patient = replace(self._settings, inner_steps=_STEPS_TO_CONVERGE)
+        optimum = descend(model, before, candidates, answers, weights.detach(), patient)
+        correct, counted = torch.cat([before.answers, answers], dim=1), torch.cat([before.was_asked, weights], dim=1)
+        logit, slope = model.linearize(optimum, torch.cat([before.asked_items, candidates], dim=1))
+        chance, slope = logit.sigmoid(), slope[..., 0]
+        curvature = 1 + (counted * chance * (1 - chance) * slope.square()).sum(1, keepdim=True)
+        ability = optimum - (optimum + (counted * (chance - correct) * slope).sum(1, keepdim=True)) / curvature.detach()
+        logit, _ = model.linearize(ability, query.items)
+        return binary_cross_entropy_with_logits(
+            logit, query.correct.to(logit), query.present.to(logit), reduction="sum"
+        )
+
+    def _gradient(self, loss: Tensor) -> Tensor:
+        parameters = list(self._search.network.parameters())
+        parts = torch.autograd.grad(loss / self._batch.query.present.sum(), parameters, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])

@@ -6,9 +6,9 @@ import time
 from itertools import takewhile
 from pathlib import Path
 
-from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE
+from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE
 from uats_pipeline.project.store import Store
-from uats_pipeline.project.stored_evaluation import load_evaluation
+from uats_pipeline.project.stored_reports import load_evaluation
 from uats_pipeline.reports.wording import figure, length, length_span, method_name, span
 
 RANDOM, UATS = (REFERENCE._replace(selector=name) for name in ("random", "uats"))
@@ -18,7 +18,7 @@ def measure(project, source, options):
     name, start = Path(source).stem, time.perf_counter()
     command = [sys.executable, "-m", "uats_pipeline", "run", source, "--project", project, *options]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    tables = load_evaluation(Store(Path(project, "output", name)))
+    tables = load_evaluation(Store(Path(project, "output", name)).open("metrics"))
     print(f"{name}: {time.perf_counter() - start:.0f} s, AUC after {tables.lengths}")
     for method in (RANDOM, REFERENCE, RECOMMENDED):
         print(f"  {method_name(method):26}", *(figure(auc.value, "auc") for auc in tables.at_lengths(method, "auc")))

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from tests.helpers import QUICK_DATASET, uats
+from tests.helpers import QUICK_DATASET, options, uats
 from uats_pipeline import calibrate, simulate_log
 from uats_pipeline.models.matrix import ResponseMatrix
 
@@ -59,7 +59,8 @@ def finished_project(tmp_path_factory):
     responses = log.responses.replace({"item_id": hostile, "group": {"B": "<b>B</b>"}})
     responses.loc[responses["item_id"] == hostile["q01"], "correct"] ^= 1
     responses.to_csv(folder / "answers.csv", index=False)
-    options = [part for key, value in QUICK_DATASET.items() for part in ("--set", f"{key}={value}")]
-    result = uats("run", "answers.csv", *options, cwd=folder)
+    (folder / "resources").mkdir()
+    (folder / "resources/local.yaml").write_text("compute: {threads: 1}")
+    result = uats("run", "answers.csv", *options(QUICK_DATASET), cwd=folder)
     assert result.returncode == 0, result.stderr
     return folder, result.stdout

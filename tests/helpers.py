@@ -1,5 +1,10 @@
+import json
+import re
+import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +14,24 @@ from scipy.special import expit
 
 from uats_pipeline import read_responses
 from uats_pipeline.administration.interfaces import SelectorContext
+from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool
+from uats_pipeline.project.folder import Project
+from uats_pipeline.project.resources import ResourceSettings
+from uats_pipeline.project.work import Work
 from uats_pipeline.selection.registry import SELECTORS
-from uats_pipeline.selection.uats import UatsSelector
+from uats_pipeline.stopping import FixedLength
 
 CHECKOUT = Path(__file__).parents[1]
 CPU = torch.device("cpu")
-QUICK_DATASET = {"folds": 2, "test_length": 6, "uats.max_epochs": 2, "mirt.dimensions": 2, "mirt.residual_sd": "null"}
+QUICK_DATASET = {
+    "testlets.max_epochs": 1,
+    "folds": 2,
+    "test_length": 6,
+    "uats.max_epochs": 2,
+    "mirt.dimensions": 2,
+    "mirt.residual_sd": "null",
+}
 ONE_DIMENSION = {"skill_sd": 0, "group_gap": 0}
 
 
@@ -57,9 +73,62 @@ def make_selector(name, bank, seed=0):
     """The model and the selector. A learned one gets random weights, so that its features matter."""
     context = SelectorContext(bank, bank.response_model(), seed)
     selector = SELECTORS[name](context)
-    if isinstance(selector, UatsSelector):
+    if hasattr(selector, "network"):
         scramble(selector.network)
     return context.model, selector
+
+
+def make_test(name, bank, length, nodes=1):
+    return AdaptiveTest(*make_selector(name, bank), FixedLength(length), nodes)
+
+
+def options(settings):
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def wait_for(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if outcome := condition():
+                return outcome
+        time.sleep(0.2)
+    raise TimeoutError
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def run_steps(folder, name="exam", only=None):
+    """Bring a declared dataset up to date with no Dagster. Returns the names of the steps that were computed."""
+    project, computed = Project(folder), []
+    dataset, resources = project.dataset(name), ResourceSettings.parse({"compute": {"threads": 1}})
+    results = project.results(dataset, resources)
+    for step in only or results.steps:
+        if not project.results(dataset, resources).is_current(step):
+            Work(project.results(dataset, resources), step, "cpu").run()
+            computed.append(step)
+    return computed
+
+
+def declare(folder, log=None, **settings):
+    """A small, quick dataset named exam. JSON is YAML."""
+    Project(folder).create(with_demo=False)
+    (folder / "resources/local.yaml").write_text("compute: {threads: 1, device: cpu}")
+    if log is not None:
+        getattr(log, "responses", log).to_csv(folder / "log.csv", index=False)
+    quick = {"folds": 1, "test_length": 6, "models": "2pl", "uats": {"max_epochs": 1}, "testlets": {"max_epochs": 1}}
+    (folder / "assets").mkdir(exist_ok=True)
+    (folder / "assets/exam.yaml").write_text(json.dumps({"source": "log.csv"} | quick | settings))
+
+
+def stored_bytes(folder):
+    """Every result but those that hold a clock's reading."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != "timings.json")
+    names = {path.relative_to(folder).as_posix(): path for path in paths}
+    return {name: path.read_bytes() for name, path in names.items() if not re.search(r"(^|/)(\.|decisions/)", name)}
 
 
 def scramble(network):

@@ -53,6 +53,8 @@ def test_installed_outside_the_checkout_it_runs_in_an_empty_folder(tmp_path, ori
         "models=2pl",
         "--set",
         "uats.max_epochs=1",
+        "--set",
+        "testlets.max_epochs=1",
         cwd=empty,
     )
     assert "This data is simulated" in (empty / "output/demo/evaluation.html").read_text()
@@ -63,7 +65,9 @@ def test_installed_outside_the_checkout_it_runs_in_an_empty_folder(tmp_path, ori
     [
         ("uats_pipeline.device_check", ["dagster", "duckdb", "pydantic"]),
         ("uats_pipeline.cli", ["dagster", "pandas", "torch"]),
-        ("uats_pipeline.commands.run", ["torch"]),
+        ("uats_pipeline.commands.run", ["dagster", "torch"]),
+        ("uats_pipeline.defs.build", ["torch"]),
+        ("uats_pipeline.release.release", ["dagster", "duckdb", "pydantic", "matplotlib"]),
     ],
 )
 def test_heavy_libraries_load_only_where_needed(tmp_path, module, unwanted):

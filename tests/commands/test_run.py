@@ -3,7 +3,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.helpers import CHECKOUT, uats
+from tests.helpers import CHECKOUT, stored_bytes, uats
 
 
 def test_a_file_becomes_a_dataset_with_the_documented_tables(finished_project):
@@ -23,6 +23,8 @@ def test_a_file_becomes_a_dataset_with_the_documented_tables(finished_project):
     assert {"student_id", "item_id", "correct", "response_time_s"} <= set(pd.read_parquet(output / "responses.parquet"))
     assert {"item_id", "skills"} <= set(pd.read_parquet(output / "items.parquet"))
     assert len(pd.read_parquet(output / "folds.parquet").drop_duplicates(["fold", "student_id"])) == 2 * 300
+    modules = pd.read_parquet(output / "mst_modules.parquet")
+    assert modules.groupby(["design", "fold", "stage", "module"])["item_id"].nunique().tolist() == [2] * 14
     metrics = pd.read_parquet(output / "metrics.parquet")
     assert len(metrics) == len(metrics.drop_duplicates(["model", "selector", "fold", "questions"])) == 2 * 3 * 2 * 7
     assert metrics[["accuracy", "auc"]].stack().between(0.5, 1).all()
@@ -31,23 +33,36 @@ def test_a_file_becomes_a_dataset_with_the_documented_tables(finished_project):
 def test_report_rebuilds_the_same_bytes_without_the_source(finished_project, tmp_path):
     shutil.copytree(finished_project[0], tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.csv", "*.html"))
     assert uats("report", "answers", cwd=tmp_path).returncode == 0
-    page = "output/answers/evaluation.html"
-    assert (tmp_path / page).read_bytes() == (finished_project[0] / page).read_bytes()
+    for page in ("output/answers/evaluation.html", "output/answers/stopping.html"):
+        assert (tmp_path / page).read_bytes() == (finished_project[0] / page).read_bytes()
 
 
-def test_parallel_steps_give_the_same_results(finished_project, tmp_path):
+def test_parallel_steps_give_the_same_bytes(finished_project, tmp_path):
     shutil.copytree(
         finished_project[0], tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("output", ".dagster")
     )
-    options = ["--resources", "cluster", "--set", "models=2pl", "--set", "selectors=fisher"]
-    result = uats("run", "answers", *options, cwd=tmp_path)
+    (tmp_path / "resources/wide.yaml").write_text("compute: {parallel_steps: 2, threads: 1}")
+    result = uats("run", "answers", "--resources", "wide", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    ours, theirs = (
-        pd.read_parquet(folder / "output/answers/metrics.parquet") for folder in (tmp_path, finished_project[0])
-    )
-    expected = theirs.query("model == '2pl' and selector == 'fisher'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(ours, expected, atol=1e-4)
-    assert (tmp_path / "assets/answers.yaml").read_text() == (finished_project[0] / "assets/answers.yaml").read_text()
+    assert stored_bytes(tmp_path / "output") == stored_bytes(finished_project[0] / "output")
+
+
+def test_an_unchanged_rerun_touches_nothing(finished_project, tmp_path):
+    shutil.copytree(finished_project[0], tmp_path, dirs_exist_ok=True)
+    (tmp_path / "answers.csv").touch()
+    before = {path: path.stat().st_mtime_ns for path in (tmp_path / "output").rglob("*")}
+    result = uats("run", "answers", cwd=tmp_path)
+    assert "nothing was recomputed" in result.stdout
+    assert "AUC at 5" in result.stdout
+    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "output").rglob("*")} == before
+
+
+def test_results_stored_by_version_0_1_0_still_give_their_report(tmp_path):
+    """The fixture is of simulated students."""
+    uats("init", cwd=tmp_path)
+    shutil.copytree(CHECKOUT / "tests/fixtures/results_0_1_0", tmp_path / "output/demo")
+    assert uats("report", "demo", cwd=tmp_path).returncode == 0
+    assert "Bank review" in (tmp_path / "output/demo/evaluation.html").read_text()
 
 
 def test_a_bare_run_does_what_it_can_and_says_how_to_get_the_rest(tmp_path):
@@ -69,6 +84,8 @@ def test_a_bare_run_does_what_it_can_and_says_how_to_get_the_rest(tmp_path):
         (["run", "log.csv", "--set", "fold=2"], "Did you mean 'folds'"),
         (["run", "log.csv", "--set", "folds"], "KEY=VALUE"),
         (["run", "log.csv", "--resources", "locale"], "Did you mean 'local'"),
+        (["run", "log.csv", "--set", "models=neuralcdm", "--set", "selectors=kl"], "kl cannot run on"),
+        (["run", "log.csv", "--resources", "cluster"], "UATS_REDIS_URL"),
         (["report", "log"], "Run uats init"),
     ],
 )

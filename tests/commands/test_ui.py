@@ -3,18 +3,16 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from tests.helpers import CHECKOUT, uats
+from tests.helpers import CHECKOUT, declare, free_port, uats, wait_for
 from uats_pipeline.commands.report_server import serving_reports
 
 BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
@@ -24,21 +22,10 @@ def graphql(url, query):
     return requests.post(f"{url}/graphql", json={"query": query}, timeout=60).json()["data"]
 
 
-def wait_for(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(requests.ConnectionError):
-            if outcome := condition():
-                return outcome
-        time.sleep(0.5)
-    raise TimeoutError
-
-
 @contextmanager
 def started(command, folder):
     """A server in the background, with SIGINT ignored as in a shell's background job. SIGTERM must stop it."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     is_ours = "uats_pipeline" in command
     server = psutil.Popen(
         [sys.executable, "-m", *command, "--port", str(port)],
@@ -121,3 +108,30 @@ def test_the_report_server_serves_pages_and_no_student_data(write, tmp_path):
             ("exam/evaluation.html", {"Host": "other"}),
         ]:
             assert requests.get(f"{url}/{path}", headers=headers, timeout=5).status_code == 404
+
+
+def test_under_the_real_daemon_a_tick_runs_skips_and_runs_again_after_the_data_changed(tmp_path, small_log):
+    """Whichever of the sensor and the schedule ticks first makes each run, and the other must then make none."""
+    quick = {"selectors": "fisher", "mst": {"designs": []}}
+    declare(tmp_path, small_log, **quick, watch=True, watch_interval_s=1, schedule="* * * * *")
+    with started(["uats_pipeline", "ui"], tmp_path) as (url, _):
+
+        def ticks(name):
+            where = f'{{repositoryName:"__repository__",repositoryLocationName:"uats_pipeline",name:"{name}"}}'
+            fields = "{...on InstigationState{ticks{skipReason}}}"
+            found = graphql(url, f"{{instigationStateOrError(instigationSelector:{where}){fields}}}")
+            return [tick["skipReason"] or "" for tick in found["instigationStateOrError"].get("ticks", [])]
+
+        def statuses():
+            return [
+                run["status"]
+                for run in graphql(url, "{runsOrError{...on Runs{results{status}}}}")["runsOrError"]["results"]
+            ]
+
+        wait_for(lambda: statuses() == ["SUCCESS"], 180)
+        wait_for(lambda: any("are unchanged" in reason for reason in ticks("exam_schedule")), 90)
+        assert "The files have not changed." in ticks("exam_files")
+        assert statuses() == ["SUCCESS"]
+        small_log.responses[40:].to_csv(tmp_path / "log.csv", index=False)
+        wait_for(lambda: statuses() == ["SUCCESS"] * 2, 180)
+    assert len(list(tmp_path.glob("output/exam/releases/0*"))) == 2

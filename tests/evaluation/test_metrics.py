@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
-from uats_pipeline.evaluation.comparison import REFERENCE, Method, compare, questions_to_match
+from uats_pipeline.evaluation.comparison import compare, questions_to_match
 from uats_pipeline.evaluation.diagnostics import reliability
 from uats_pipeline.evaluation.intervals import interval, resampled_metrics
+from uats_pipeline.evaluation.methods import REFERENCE, Method
 from uats_pipeline.evaluation.metrics import metrics_by_length
 
 
@@ -59,8 +60,8 @@ def test_questions_to_match_interpolates_or_is_not_reached():
 
 def test_a_comparison_pairs_every_method_with_the_reference():
     copy, worse = Method("2pl", "copy"), Method("2pl", "worse")
-    tables = {REFERENCE: [noisy_predictions(0.3)], copy: [noisy_predictions(0.3)], worse: [noisy_predictions(1.5)]}
-    result = compare(tables.items(), seed=0)
+    tables = {REFERENCE: noisy_predictions(0.3), copy: noisy_predictions(0.3), worse: noisy_predictions(1.5)}
+    result = compare(tables.items(), pd.DataFrame(columns=["model", "selector", "fold"]), seed=0)
     gaps = result.differences.query("baseline_selector == 'fisher' and metric == 'auc' and questions == 1")
     assert gaps.set_index("selector").loc["copy", ["value", "low", "high"]].tolist() == [0, 0, 0]
     assert gaps.set_index("selector").loc["worse", "high"] < 0

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import CPU, make_selector
+from tests.helpers import CPU, make_test
 from uats_pipeline import calibrate, read_responses
 from uats_pipeline.evaluation.folds import assign_folds, query_flags, students_in_role
 from uats_pipeline.evaluation.metrics import placements
@@ -16,8 +16,8 @@ def test_adapting_and_then_mirt_each_raise_the_auc_on_validation_students(real_d
     replays = [Replay(validation, query_flags(validation, seed), 10, CPU) for seed in range(3)]
 
     def auc(selector, bank):
-        outcomes = [replay.predict(*make_selector(selector, bank)) for replay in replays]
-        return sum(placements(chances[-1], correct).mean() for chances, correct in outcomes) / len(replays)
+        outcomes = [replay.predict(make_test(selector, bank, 10)) for replay in replays]
+        return sum(placements(chances[-1], correct).mean() for chances, correct, _ in outcomes) / len(replays)
 
     classical = calibrate(training, "2pl")
     assert (

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import CPU, ONE_DIMENSION, make_selector
+from tests.helpers import CPU, ONE_DIMENSION, make_selector, make_test
 from uats_pipeline import UatsError, calibrate, simulate, simulate_log
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.evaluation.batches import replay_batches
@@ -27,7 +27,7 @@ def test_intervals_cover_the_simulators_own_truth_through_a_fitted_bank(model):
     everyone = ResponseMatrix.from_log(log)
     training, held_out = (everyone.of_students(everyone.student_ids[part::2]) for part in (0, 1))
     replay = Replay(held_out, query_flags(held_out, 0), 15, CPU)
-    ends = replay.run(*make_selector("fisher", calibrate(training, model))).traces.query("question == 15")
+    ends = replay.run(make_test("fisher", calibrate(training, model), 15)).traces.query("question == 15")
     truth = ends["student_id"].map(log.true_students.set_index("student_id")["ability"])
     assert 0.93 < ((ends["ability"] - truth).abs() < 1.96 * ends["standard_error"]).mean() < 0.97
 
@@ -62,6 +62,8 @@ def test_recovery_by_ability_by_hand():
 def test_simulated_students_on_real_pools_are_unbiased_overall(bank_of, small_matrix):
     pools = [batch.pool for batch in replay_batches(small_matrix, query_flags(small_matrix, 0), 10, CPU)]
     test = AdaptiveTest(*make_selector("fisher", bank_of("mirt")), FixedLength(10))
-    overall = recovery_by_ability(simulate_on_pools(test, pools, seed=0)).iloc[-1]
+    truth, trace = simulate_on_pools(test, pools, seed=0)
+    students = {"true_ability": truth, "ability": trace.ability[:, -1], "standard_error": trace.standard_error[:, -1]}
+    overall = recovery_by_ability(pd.DataFrame(students)).iloc[-1]
     assert abs(overall["bias"]) < 0.05
     assert 0.925 < overall["coverage"] < 0.975

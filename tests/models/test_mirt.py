@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.special import expit
 
-from tests.helpers import CPU, draw_answers, log_of_matrix, make_selector
+from tests.helpers import CPU, draw_answers, log_of_matrix, make_test
 from uats_pipeline import calibrate, read_responses, simulate_log
 from uats_pipeline.evaluation.folds import query_flags
 from uats_pipeline.evaluation.metrics import log_losses
@@ -72,6 +72,6 @@ def test_it_beats_the_2pl_where_skills_differ_and_keeps_up_where_they_do_not(ski
     replay = Replay(held_out, query_flags(held_out, 0), 20, CPU)
     losses = {}
     for name in ("2pl", "mirt"):
-        chances, correct = replay.predict(*make_selector("fisher", calibrate(training, name)))
+        chances, correct, _ = replay.predict(make_test("fisher", calibrate(training, name), 20))
         losses[name] = log_losses(chances[-1], correct).mean()
     assert losses["2pl"] - losses["mirt"] > least_gain

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import CPU, make_selector
+from tests.helpers import CPU, make_test
 from uats_pipeline import UatsError, calibrate, read_responses
 from uats_pipeline.evaluation.folds import query_flags
 from uats_pipeline.evaluation.metrics import log_losses
@@ -31,7 +31,7 @@ def check_against_item_means(everyone, test_length):
     training, held_out = (everyone.of_students(everyone.student_ids[part::2]) for part in (0, 1))
     replay = Replay(held_out, query_flags(held_out, 0), test_length, CPU)
     bank = calibrate(training, "neuralcdm")
-    predictions = replay.run(*make_selector("random", bank)).predictions
+    predictions = replay.run(make_test("random", bank, test_length)).predictions
     item_means = predictions["item_id"].map(bank.parameters.set_index("item_id")["proportion_correct"])
     losses = [
         log_losses(chance.to_numpy(), predictions["correct"].to_numpy(bool)).mean()

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from uats_pipeline.evaluation.comparison import RECOMMENDED, REFERENCE
+from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE
 from uats_pipeline.project.store import Store
-from uats_pipeline.project.stored_evaluation import load_evaluation
+from uats_pipeline.project.stored_reports import load_evaluation
 from uats_pipeline.reports.findings import findings
 
 
@@ -29,7 +29,7 @@ def test_the_recommended_auc_on_the_page_follows_from_stored_predictions(output)
 
 
 def test_the_three_steps_add_up_to_the_whole_gain(output):
-    tables = load_evaluation(Store(output))
+    tables = load_evaluation(Store(output).open("metrics"))
     steps = sum(tables.curve(method, "auc", baseline)["value"] for _, method, baseline in tables.steps)
     np.testing.assert_allclose(steps, tables.curve(RECOMMENDED, "auc", REFERENCE)["value"], atol=1e-12)
 
@@ -55,4 +55,6 @@ def test_the_page_is_whole_self_contained_and_keeps_users_text_as_text(output):
 )
 def test_the_headline_claims_only_what_the_interval_supports(output, match, words):
     table = pd.DataFrame([(*RECOMMENDED, *match)], columns=["model", "selector", "value", "low", "high"])
-    assert re.search(words, findings(replace(load_evaluation(Store(output)), questions_to_match=table)).headline)
+    assert re.search(
+        words, findings(replace(load_evaluation(Store(output).open("metrics")), questions_to_match=table)).headline
+    )

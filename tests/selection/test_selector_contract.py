@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import CPU, make_selector
+from tests.helpers import CPU, make_test
 from uats_pipeline.evaluation.folds import query_flags
 from uats_pipeline.evaluation.replay import Replay
 from uats_pipeline.models.registry import MODELS
-from uats_pipeline.selection.registry import SELECTORS
+from uats_pipeline.selection.registry import SELECTORS, is_defined
 
 LENGTH = 6
 PICKS = ["student_id", "question", "item_id"]
 
 
-@pytest.fixture(params=[(model, selector) for model in MODELS for selector in SELECTORS], ids="+".join)
+CASES = [(model, selector, 1) for model in MODELS for selector in SELECTORS if is_defined(model, selector)]
+CASES += [("mirt", selector, 3) for selector in SELECTORS] + [(model, "uats", 2) for model in ("3pl", "neuralcdm")]
+
+
+@pytest.fixture(params=CASES, ids=str)
 def replay(request, bank_of):
-    model, selector = request.param
-    parts = make_selector(selector, bank_of(model))
-    return lambda responses, is_query: Replay(responses, is_query, LENGTH, CPU).run(*parts)
+    model, selector, nodes = request.param
+    test = make_test(selector, bank_of(model), LENGTH, nodes)
+    return lambda responses, is_query: Replay(responses, is_query, LENGTH, CPU).run(test)
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_fisher_in_several_dimensions_maximises_the_determinant(bank_of):
     bank = bank_of("mirt")
     test, last = after_three_answers(*make_selector("fisher", bank))
     loadings, intercept = bank.weights["loadings"].double(), bank.weights["intercept"]
-    for student, pick in enumerate(test.choose(last)[:, 0]):
+    for student, pick in enumerate(test.choose(last)[0][:, 0]):
         chance = (loadings @ last.belief.mean[student].double() + intercept).sigmoid()
         precision = last.belief.covariance[student].double().inverse()
         gains = torch.stack(
@@ -68,7 +68,7 @@ def test_untrained_uats_is_its_strong_start(bank_of):
     context = SelectorContext(bank_of("mirt"), bank_of("mirt").response_model(), 0)
     test, last = after_three_answers(context.model, UatsSelector(context))
     gain = ExpectedLossReduction(context)(last.belief, last.pool.items)
-    assert test.choose(last)[:, 0].tolist() == gain.masked_fill(~last.eligible, -1).argmax(1).tolist()
+    assert test.choose(last)[0][:, 0].tolist() == gain.masked_fill(~last.eligible, -1).argmax(1).tolist()
 
 
 def test_random_picks_are_uniform_and_follow_the_seed(bank_of):

@@ -18,10 +18,11 @@ from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.registry import MODELS
 from uats_pipeline.selection.uats import UatsSelector
 from uats_pipeline.stopping.fixed_length import FixedLength
-from uats_pipeline.training.bilevel import BilevelSearch
-from uats_pipeline.training.early_stopping import train
+from uats_pipeline.training.bilevel import uats_search
+from uats_pipeline.training.early_stopping import Training
 from uats_pipeline.training.objective import descend, query_loss
 from uats_pipeline.training.settings import UatsSettings
+from uats_pipeline.training.theory import SoftProblem
 from uats_pipeline.training.validation import Validation
 
 LENGTH = 8
@@ -48,7 +49,7 @@ def test_the_hypergradient_matches_finite_differences(bank_of, small_matrix, nam
         candidates, answers = batch.pool.items_at(slots), batch.answer(slots)
         return query_loss(model, before, candidates, answers, alpha.softmax(1), batch.query, UatsSettings(inner=inner))
 
-    gradient = torch.nn.utils.parameters_to_vector(torch.autograd.grad(soft_loss(), parameters))
+    gradient = torch.nn.utils.parameters_to_vector(torch.autograd.grad(soft_loss(), parameters, materialize_grads=True))
     start = torch.nn.utils.parameters_to_vector(parameters).detach()
     for direction in torch.randn(3, len(start), dtype=torch.float64, generator=torch.Generator().manual_seed(0)):
         losses = []
@@ -81,13 +82,16 @@ def trained_on(log, **settings):
         students_in_role(everyone, folds, 0, role) for role in ("train", "validation", "test")
     )
     bank = calibrate(training)
-    search = BilevelSearch(SelectorContext(bank, bank.response_model(), 0), UatsSettings(**settings))
-    history = train(search, training, Validation(validation, LENGTH, 0, CPU))
+    search = uats_search(SelectorContext(bank, bank.response_model(), 0), UatsSettings(**settings))
+    history = Training(search, training, LENGTH, Validation(validation, LENGTH, 0, CPU)).run()
     return history, (search.model, search.selector), bank, Replay(test, query_flags(test, 0), LENGTH, CPU)
 
 
 def auc_gain(replay, parts, baseline):
-    aucs = [resampled_metrics(replay.run(*each).predictions, 0)["auc"][:, -1] for each in (parts, baseline)]
+    aucs = [
+        resampled_metrics(replay.run(AdaptiveTest(*each, FixedLength(LENGTH))).predictions, 0)["auc"][:, -1]
+        for each in (parts, baseline)
+    ]
     return interval(aucs[0] - aucs[1])
 
 
@@ -116,3 +120,15 @@ def test_it_beats_its_strong_start_where_a_feature_reveals_what_the_model_misses
 def test_training_repeats_exactly(small_log):
     first, again = (trained_on(small_log, max_epochs=2)[0] for _ in range(2))
     pd.testing.assert_frame_equal(first, again, check_exact=True)
+
+
+def test_the_hypergradients_error_falls_geometrically_and_its_norm_stays_bounded(bank_of, small_matrix):
+    bank = bank_of("2pl")
+    search = uats_search(SelectorContext(bank, bank.response_model(dtype=torch.float64), 0), UatsSettings())
+    batch = replay_batches(small_matrix, query_flags(small_matrix, 0), LENGTH, CPU, max_students=100)[1]
+    problem = SoftProblem(search, batch, LENGTH)
+    errors = problem.gradient_errors()["error"].to_numpy()
+    assert (errors[6:] < 0.7 * errors[5:-1]).all()
+    assert errors[-1] < 1e-4
+    running = problem.descent()["running_mean"]
+    assert 0 < running.iloc[-1] <= 1.5 * running.iloc[: 3 * LENGTH].max()

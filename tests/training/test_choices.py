@@ -9,7 +9,8 @@ import torch
 from tests.helpers import CPU, draw_answers, log_of_matrix
 from uats_pipeline import calibrate
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.training.early_stopping import train
+from uats_pipeline.training.early_stopping import Training
+from uats_pipeline.training.settings import UatsSettings
 from uats_pipeline.training.structure_search import search_structure
 from uats_pipeline.training.validation import Validation, Verdict
 
@@ -17,8 +18,8 @@ from uats_pipeline.training.validation import Validation, Verdict
 class Scripted:
     """A learner whose one weight is its epoch, and a validation whose loss is listed by epoch."""
 
-    model = selector = test_length = None
-    max_epochs, patience = 10, 2
+    model = selector = nodes = question_cost = None
+    settings = UatsSettings(max_epochs=10, patience=2)
 
     def __init__(self, losses):
         self.losses, self.network = losses, torch.nn.Linear(1, 1)
@@ -28,14 +29,17 @@ class Scripted:
         self.network.bias.data.fill_(epoch)
         return 0.0
 
-    def judge(self, model, selector):
+    def test(self, model, selector, nodes):
+        return None
+
+    def judge(self, test, question_cost):
         return Verdict(self.losses[int(self.network.bias.item())], 0.5)
 
 
 @pytest.mark.parametrize(("losses", "best"), [([3, 2, 4, 1, 5, 5, 0], 3), ([1, 2, 2, 0], 0)])
 def test_the_best_epoch_is_restored_and_may_be_the_untrained_one(losses, best):
     scripted = Scripted(losses)
-    history = train(scripted, None, scripted)
+    history = Training(scripted, None, None, scripted).run()
     assert scripted.network.bias.item() == history.query("chosen")["epoch"].item() == best
     assert history["epoch"].max() == best + 2
 

@@ -26,6 +26,9 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python -m benchmarks.calibration_speed
 	$(BIN)/python -m benchmarks.agreement
+	$(BIN)/python -m benchmarks.testing_speed
+	$(BIN)/python -m benchmarks.features
+	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.ingest_speed
 	$(BIN)/python -m benchmarks.review_alarms
 

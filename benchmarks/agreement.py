@@ -4,13 +4,14 @@ Rotation makes loadings incomparable, so both banks predict each student's answe
 their answers to the earlier ones, by one exact sum over a grid.
 """
 
+import subprocess
 import time
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from benchmarks.peer_runs import r_mirt, run_peer
+from benchmarks.peer_runs import python_peer, r_mirt, run_peer
 from uats_pipeline import calibrate, read_responses
 
 STUDENTS, ITEMS = 5000, 40
@@ -25,24 +26,33 @@ def predictions(answers, loadings, intercept, guessing):
     return softmax(joint, axis=1) @ chance[:, ITEMS // 2 :]
 
 
-def compare(title, truth, command, model, **structure):
+def compare(title, truth, item_type, model, **structure):
     rng = np.random.default_rng(1)
     loadings, intercept, guessing = truth
     chance = guessing + (1 - guessing) * expit(rng.normal(size=(STUDENTS, loadings.shape[1])) @ loadings.T + intercept)
     answers = (rng.random(chance.shape) < chance).astype(int)
     log = read_responses(pd.DataFrame(answers, columns=[f"q{item:02}" for item in range(ITEMS)]))
 
-    seconds, table = run_peer(command, log)
-    theirs = predictions(answers, table.filter(regex=r"^a\d").to_numpy(), table["d"].to_numpy(), table["g"].to_numpy())
-    best = predictions(answers, *truth)
-    print(f"{title}: R mirt takes {seconds:.2f} s, and is {np.abs(theirs - best).mean():.4f} from the truth")
+    best, dimensions, fitted = predictions(answers, *truth), loadings.shape[1], {}
+    peers = {"R mirt": r_mirt(item_type, dimensions), "Python mirt": python_peer("mirt", item_type, dimensions)}
+    print(title)
+    for name, command in (
+        peers | ({"theta-irt": python_peer("theta-irt", item_type)} if dimensions == 1 else {})
+    ).items():
+        try:
+            seconds, table = run_peer(command, log)
+        except (FileNotFoundError, subprocess.TimeoutExpired) as failure:
+            print(f"  {name} did not finish: {type(failure).__name__}")
+            continue
+        fitted[name] = predictions(answers, table.filter(regex=r"^a\d").to_numpy(), *table[["d", "g"]].to_numpy().T)
+        print(f"  {name:16}{seconds:5.2f} s; from the truth: {np.abs(fitted[name] - best).mean():.4f}")
     for prior in (None, "estimated"):
         start = time.perf_counter()
         weights = calibrate(log, model, prior=prior, device="cpu", **structure).weights
         seconds = time.perf_counter() - start
         parts = {name: value.double().numpy() for name, value in weights.items()}
         ours = predictions(answers, parts["loadings"], parts["intercept"], parts.get("guessing", 0))
-        gap = np.abs(ours - theirs)
+        gap = np.abs(ours - fitted.get("R mirt", np.nan))
         print(
             f"  prior={prior!s:10}{seconds:5.2f} s; from R mirt: mean {gap.mean():.4f}, 99th percentile "
             f"{np.quantile(gap, 0.99):.4f}; from the truth: {np.abs(ours - best).mean():.4f}"
@@ -52,6 +62,6 @@ def compare(title, truth, command, model, **structure):
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     slopes, intercepts = rng.uniform(1, 2, (ITEMS, 1)), rng.normal(-0.2, 1, ITEMS)
-    compare("3PL", (slopes, intercepts, rng.uniform(0.1, 0.3, ITEMS)), r_mirt("3PL"), "3pl")
+    compare("3PL", (slopes, intercepts, rng.uniform(0.1, 0.3, ITEMS)), "3PL", "3pl")
     two = np.hstack([slopes * 0.8, rng.normal(0, 0.7, (ITEMS, 1))])
-    compare("Two dimensions", (two, intercepts, 0), r_mirt("2PL", 2), "mirt", dimensions=2)
+    compare("Two dimensions", (two, intercepts, 0), "2PL", "mirt", dimensions=2)

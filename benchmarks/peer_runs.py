@@ -14,8 +14,8 @@ RSCRIPT = os.environ.get("UATS_RSCRIPT", "Rscript")
 TIME_LIMIT_S = 75
 
 
-def python_peer(name):
-    return [PEER_PYTHON, SCRIPTS / "fit.py", name]
+def python_peer(name, item_type="2PL", dimensions=1):
+    return [PEER_PYTHON, SCRIPTS / "fit.py", name, item_type, str(dimensions)]
 
 
 def r_mirt(item_type="2PL", dimensions=1):

@@ -1,19 +1,19 @@
-"""Fit a 2PL with a Python peer: fit.py PEER ANSWERS_CSV RESULT_CSV. It runs in the peers' own environment."""
+"""Fit with a Python peer: fit.py PEER ITEM_TYPE DIMENSIONS ANSWERS_CSV RESULT_CSV."""
 
 import sys
 import time
 
 import numpy as np
 
-peer, answers_path, result_path = sys.argv[1:]
-answers = np.genfromtxt(answers_path, delimiter=",")
+peer, item_type, dimensions, answers_path, result_path = sys.argv[1:]
+answers, dimensions = np.genfromtxt(answers_path, delimiter=","), int(dimensions)
 
 if peer == "theta-irt":
     import theta
 
     def fit():
-        model = theta.fit(answers, "2PL")
-        return np.asarray(model.a), np.asarray(model.b)
+        model = theta.fit(answers, item_type)
+        return np.asarray(model.a)[:, None], np.asarray(model.b), np.asarray(model.c if item_type == "3PL" else 0.0)
 
     fit()  # The first call compiles.
 else:
@@ -22,14 +22,20 @@ else:
     coded = np.nan_to_num(answers, nan=-1).astype(int)
 
     def fit():
-        parameters = mirt.fit_mirt(coded, "2PL", compute_standard_errors=False).model.parameters
-        return np.ravel(parameters["discrimination"]), np.ravel(parameters["difficulty"])
+        found = mirt.fit_mirt(coded, item_type, n_factors=dimensions, compute_standard_errors=False).model.parameters
+        return (
+            np.reshape(found["discrimination"], (-1, dimensions)),
+            np.ravel(found["difficulty"]),
+            found.get("guessing", 0.0),
+        )
 
 
 timings = []
 while len(timings) < 5 and sum(timings) < 10:
     start = time.perf_counter()
-    slope, difficulty = fit()
+    slopes, difficulty, guessing = fit()
     timings.append(time.perf_counter() - start)
-np.savetxt(result_path, np.c_[slope, -slope * difficulty], delimiter=",", header="a1,d", comments="")
+header = ",".join([*(f"a{number + 1}" for number in range(dimensions)), "d", "g"])
+table = np.c_[slopes, -slopes.sum(1) * difficulty, np.broadcast_to(guessing, len(slopes))]
+np.savetxt(result_path, table, delimiter=",", header=header, comments="")
 print(np.median(timings))

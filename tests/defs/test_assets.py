@@ -162,7 +162,8 @@ def test_excluded_items_leave_the_bank_and_a_typo_is_refused(materialize, tmp_pa
     assert "'q777', which is no item" in failure_of(materialize("exclude_items=q777", steps=["2pl/bank"]))
 
 
-def test_a_killed_run_does_not_hold_the_gpu_pool_for_ever(tmp_path, monkeypatch):
+@pytest.mark.parametrize("was_closed", [False, True])
+def test_a_killed_or_interrupted_run_does_not_hold_the_gpu_pool_for_ever(tmp_path, monkeypatch, was_closed):
     monkeypatch.setenv("DAGSTER_HOME", "")
     project = Project(tmp_path)
     project.create(with_demo=False)
@@ -176,6 +177,8 @@ def test_a_killed_run_does_not_hold_the_gpu_pool_for_ever(tmp_path, monkeypatch)
     assert subprocess.run([sys.executable, "-c", dies], cwd=tmp_path, capture_output=True).returncode == 9
     with dg.DagsterInstance.from_config(str(tmp_path / ".dagster")) as untouched:
         assert untouched.event_log_storage.get_concurrency_info("gpu").active_slot_count == 1
+        if was_closed:
+            untouched.report_run_failed(untouched.get_runs()[0])
     with open_instance(project, ResourceSettings()) as instance:
         pool = instance.event_log_storage.get_concurrency_info("gpu")
         assert (pool.slot_count, pool.active_slot_count) == (1, 0)

@@ -3,6 +3,9 @@
 import json
 import os
 import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,6 +18,8 @@ from uats_pipeline.defs.cluster import require_libraries
 from uats_pipeline.files import write_files
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.resources import ResourceSettings
+
+_SECONDS_BETWEEN_SWEEPS = 20
 
 
 def open_instance(project: Project, resources: ResourceSettings) -> dg.DagsterInstance:
@@ -49,13 +54,31 @@ def _create_history(home: Path) -> None:
 
 
 def close_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """A run that was killed would stay "started" and hold the GPU pool for ever."""
+    """A run that was killed would stay "started". It, or an interrupted one, would hold the GPU pool for ever."""
     unfinished = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING])
     for run in instance.get_runs(unfinished):
         for start in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_START):
             if not _is_running_since(start.get_dagster_event().pid, start.timestamp):
                 instance.report_run_failed(run, "The process of this run is gone.")
-                instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+    for run_id in instance.event_log_storage.get_concurrency_run_ids():
+        if (holder := instance.get_run_by_id(run_id)) is None or holder.is_finished:
+            instance.event_log_storage.free_concurrency_slots_for_run(run_id)
+
+
+@contextmanager
+def sweeping(instance: dg.DagsterInstance) -> Iterator[None]:
+    """Keep closing abandoned runs, since one may die holding the pool that this block waits for."""
+    done = threading.Event()
+
+    def sweep() -> None:
+        while not done.wait(_SECONDS_BETWEEN_SWEEPS):
+            close_abandoned_runs(instance)
+
+    threading.Thread(target=sweep, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def _is_running_since(pid: int | None, moment: float) -> bool:

@@ -24,11 +24,16 @@ def placements(chance: np.ndarray, correct: np.ndarray) -> np.ndarray:
     """
     if correct.all() or not correct.any():
         return np.full(len(chance), np.nan)
-    _, level = np.unique(chance, return_inverse=True)
-    wrong, right = np.bincount(2 * level + correct, minlength=2 * level.max() + 2).reshape(-1, 2).T
+    # A chance's bits sort as it does. With its position in the low bits, a plain sort does for a slower argsort.
+    keys = np.sort(chance.astype(np.float32).view(np.uint32).astype(np.int64) << 32 | np.arange(len(chance)))
+    order, level = keys & 0xFFFFFFFF, np.r_[0, np.cumsum(np.diff(keys >> 32) > 0)]
+    kind = 2 * level + correct[order]
+    wrong, right = np.bincount(kind, minlength=2 * level[-1] + 2).reshape(-1, 2).T
     wrong_below = (np.cumsum(wrong) - wrong / 2) / wrong.sum()
     right_above = 1 - (np.cumsum(right) - right / 2) / right.sum()
-    return np.where(correct, wrong_below[level], right_above[level])
+    placed = np.empty(len(chance))
+    placed[order] = np.c_[right_above, wrong_below].ravel()[kind]
+    return placed
 
 
 def metrics_by_length(predictions: pd.DataFrame) -> pd.DataFrame:

@@ -21,4 +21,10 @@ class FisherSelector:
         logit, gradient = self._model.linearize(sittings.belief.mean, sittings.pool.items)
         # p (1 - p) from the smaller of the two, which keeps its precision far out in either tail.
         tail = logit.abs_().neg_().sigmoid_()
-        return tail.addcmul_(tail, tail, value=-1).mul_(quadratic_form(gradient, sittings.belief.covariance))
+        # With one dimension, S scales all of a student's scores alike, and need not be computed.
+        reach = (
+            gradient[..., 0].square()
+            if gradient.shape[2] == 1
+            else quadratic_form(gradient, sittings.belief.covariance)
+        )
+        return tail.addcmul_(tail, tail, value=-1).mul_(reach)

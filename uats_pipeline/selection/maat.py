@@ -26,9 +26,11 @@ class MaatSelector:
         codes, _ = rarest_skills(q_matrix, table["responses"].to_numpy(), max(int(q_matrix.sum(1).max()), 1))
         self._skills = torch.as_tensor(codes, device=self._model.device)
         density = item_density(context)
-        totals = q_matrix.T @ density.cpu().numpy()
+        totals = density.new_zeros(q_matrix.shape[1] + 1).index_add_(
+            0, self._skills.flatten(), density.repeat_interleave(codes.shape[1])
+        )
         # Code 0 is no skill, and is worth nothing.
-        self.skill_weights = density.new_tensor([0.0, *(totals / q_matrix.sum(0))])
+        self.skill_weights = totals * density.new_tensor([0.0, *(1 / q_matrix.sum(0))])
 
     def scores(self, sittings: Sittings) -> Tensor:
         logit, gradient = self._model.linearize(sittings.belief.mean, sittings.pool.items)

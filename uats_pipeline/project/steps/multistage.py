@@ -1,6 +1,10 @@
 """Each fold's panels and testlets, and the comparison of the two."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,15 +81,29 @@ def assembled(
     if settings.mst.max_module_time_s:
         times = inputs.responses_of(work, students, ["response_time_s"])
         seconds = times.groupby("item_id")["response_time_s"].mean().reindex(ids)
-    return assemble(
-        bank,
-        design,
-        test_length=test_length,
-        settings=settings.mst,
-        constraints=settings.constraints,
-        candidates=None if items is None else ids.iloc[items],
-        seconds=seconds,
-    )
+    with _without_stdout():
+        return assemble(
+            bank,
+            design,
+            test_length=test_length,
+            settings=settings.mst,
+            constraints=settings.constraints,
+            candidates=None if items is None else ids.iloc[items],
+            seconds=seconds,
+        )
+
+
+@contextmanager
+def _without_stdout() -> Iterator[None]:
+    """HiGHS prints some debugging lines from C, whatever its options say."""
+    kept = os.dup(1)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def stored_panels(work: Work, design: str, fold: int) -> Panels | None:

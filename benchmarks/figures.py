@@ -36,7 +36,7 @@ def show_selection(tables):
 
 
 def show_multistage(multistage):
-    print(multistage.designs[["replaced", "held_back", "gap", "students"]].round(3))
+    print(multistage.designs[["replaced", "unanswered", "gap", "students"]].round(3))
     for row in multistage.tables["margins"].query("design == 'all'").itertuples():
         print(
             f"  {row.source} {row.method} {row.metric}:",

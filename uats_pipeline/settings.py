@@ -47,11 +47,11 @@ def _explain(model: type, error: ValidationError) -> str:
         return f"there is no setting '{key}'. {suggest(elsewhere[0] if elsewhere else key, keys)}"
     if fault["type"] == "value_error":
         return f"{key}: {fault['ctx']['error']}" if key else str(fault["ctx"]["error"])
-    expected = (
-        "Input should hold `key: value` pairs"
-        if fault["type"].endswith(("model_type", "dataclass_type"))
-        else fault["msg"]
-    )
+    expected = fault["msg"]
+    if fault["type"].endswith(("model_type", "dataclass_type")):
+        expected = "Input should hold `key: value` pairs"
+    elif fault["type"] == "tuple_type":
+        expected = "Input should be a list: put it in [square brackets], or start each entry's line with a dash"
     return f"{key} is {fault['input']!r:.80}. {expected}."
 
 

@@ -118,6 +118,10 @@ def test_a_worse_selector_is_not_promoted_and_a_shorter_test_is(retrain):
     assert retrain(None, test_length=5).current().startswith("0003")
 
 
+def test_a_change_of_settings_that_reuses_the_bank_is_promoted(retrain):
+    assert retrain(None, constraints={"top_k": 3}).current().startswith("0002")
+
+
 def test_the_holdouts_answers_reach_no_fitted_part(first_release, tmp_path):
     log = cohort(1)
     matrix = ResponseMatrix.from_log(log)

@@ -132,3 +132,17 @@ def test_the_hypergradients_error_falls_geometrically_and_its_norm_stays_bounded
     assert errors[-1] < 1e-4
     running = problem.descent()["running_mean"]
     assert 0 < running.iloc[-1] <= 1.5 * running.iloc[: 3 * LENGTH].max()
+
+
+def test_on_a_one_dimensional_model_it_balances_two_sides_of_a_subject_that_no_skill_names():
+    rng, side = np.random.default_rng(0), np.repeat([1, -1], 30)
+    ability, lean = rng.normal(size=(2, 3000, 1))
+    logits = 1.8 * (ability + 0.6 * side * lean - rng.normal(0, 0.6, 60))
+    _, trained, bank, replay = trained_on(log_of_matrix(draw_answers(rng, logits)), max_epochs=2)
+    fisher = make_selector("fisher", bank)
+    traces = (replay.run(AdaptiveTest(*each, FixedLength(LENGTH))).traces for each in (trained, fisher))
+    ours, theirs = (
+        (2 * (each["item_id"] < "q0030") - 1).groupby(each["student_id"]).sum().abs().mean() for each in traces
+    )
+    assert ours < 0.6 * theirs
+    assert auc_gain(replay, trained, fisher)[1] > 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from uats_pipeline.models.interface import Belief
@@ -103,6 +104,14 @@ class Sittings(NamedTuple):
     @property
     def active(self) -> Tensor:
         return self.stop_reason.logical_not()
+
+    @property
+    def given(self) -> tuple[Tensor, Tensor]:
+        """`asked_items` and `was_asked`, followed by the picks that await their answers."""
+        if self.testlet is None:
+            return self.asked_items, self.was_asked
+        items = torch.cat([self.asked_items, self.testlet.items], dim=1)
+        return items, torch.cat([self.was_asked, self.testlet.is_asked], dim=1)
 
     @property
     def node(self) -> int:

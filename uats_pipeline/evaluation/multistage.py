@@ -38,7 +38,7 @@ def replayable_items(bank: Bank, students: int, places: int) -> np.ndarray:
 def follow_routes(
     test: AdaptiveTest, pool: Pool, answer: AnswerSource, held_back: Tensor | None = None
 ) -> pd.DataFrame:
-    """One row per student: `panel`, `route`, and the shares of their slots `replaced`, and `held_back` among those.
+    """One row per student: `panel`, `route`, and the shares of their slots `replaced`, and `unanswered` among those.
 
     `held_back` (S, K) lists the items that a student answered but that a replay may not ask.
     """
@@ -50,15 +50,15 @@ def follow_routes(
             wanted.append(selector.module_items(sittings))
     planned = torch.cat(wanted, dim=1)
     is_replaced = (planned != sittings.asked_items) | ~sittings.was_asked
-    is_held_back = (
-        torch.zeros_like(is_replaced) if held_back is None else (planned[..., None] == held_back[:, None]).any(2)
-    )
+    answered = torch.where(pool.available, pool.items, -1)
+    answered = answered if held_back is None else torch.cat([answered, held_back], dim=1)
+    is_unanswered = ~(planned[..., None] == answered[:, None]).any(2)
     return pd.DataFrame(
         {
             "panel": panel.cpu().numpy() + 1,
             "route": ["-".join(map(str, route)) for route in torch.stack(modules, dim=1).tolist()],
             "replaced": is_replaced.double().mean(1).cpu().numpy(),
-            "held_back": is_held_back.double().mean(1).cpu().numpy(),
+            "unanswered": is_unanswered.double().mean(1).cpu().numpy(),
         }
     )
 

@@ -13,6 +13,7 @@ from uats_pipeline.models.item_prior import FLAT_VARIANCE, TYPICAL_MEAN, TYPICAL
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.propagation import Evidence, Propagation
+from uats_pipeline.models.residuals import residual_directions
 from uats_pipeline.models.skill_prior import SkillPrior
 from uats_pipeline.models.skills import skill_matrix
 from uats_pipeline.models.small_matrices import outer
@@ -111,18 +112,8 @@ class MirtEstimation:
         students.update_students(evidence, self.parameters, self.uncertainty)
 
     def _starting_loadings(self, evidence: Evidence) -> Tensor:
-        """The leading directions of what one dimension leaves unexplained, by subspace iteration."""
-        products, wanted = self._products, self._dimensions - 1
-        residuals, residuals_t = products.matrix(evidence.score), products.transposed(evidence.score)
-        # Without this scaling, the directions would describe a few heavy users.
-        item_scale = (products.item_sums(evidence.information) + 3).rsqrt()[:, None]
-        student_scale = (products.matrix(evidence.information) @ torch.ones_like(item_scale) + 3).rsqrt()
-        directions = torch.randn(products.items, wanted + 8, generator=torch.Generator().manual_seed(0)).to(item_scale)
-        for _ in range(6):
-            of_students = torch.linalg.qr(student_scale * (residuals @ (item_scale * directions))).Q
-            directions = item_scale * (residuals_t @ (student_scale * of_students))
-        leading = torch.linalg.svd(directions.cpu(), full_matrices=False).U[:, :wanted].to(item_scale)
-        return leading * math.sqrt(products.items) * _STARTING_LOADING
+        leading, _ = residual_directions(self._products, evidence.score, evidence.information, self._dimensions - 1)
+        return leading * math.sqrt(self._products.items) * _STARTING_LOADING
 
     def _per_parameter(self, first: float, later: float, intercept: float, guessing: float) -> Tensor:
         values = [first, *[later] * (self._dimensions - 1), intercept, *[guessing] * self._guessing]

@@ -23,7 +23,7 @@ class Multistage:
         rows = self.tables["designs"].groupby("design", sort=False)
         return rows.agg(
             {"stages": "first", "module_length": "first", "routing": "first", "candidates": "mean", "gap": "max"}
-            | {"replaced": "mean", "held_back": "mean", "students": "sum", "fold": "min"}
+            | {"replaced": "mean", "unanswered": "mean", "students": "sum", "fold": "min"}
         ).assign(status=rows["status"].agg(lambda statuses: ", ".join(sorted(set(statuses)))))
 
     @property
@@ -32,7 +32,7 @@ class Multistage:
 
     @property
     def unanswered(self) -> float:
-        return self.replaced - self.designs["held_back"].mean()
+        return self.designs["unanswered"].mean()
 
     @property
     def is_approximate(self) -> bool:

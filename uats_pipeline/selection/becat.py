@@ -21,9 +21,7 @@ class BecatSelector:
         pool, width = sittings.pool, sittings.eligible.shape[1]
         draws = uniform(mix(mix(pool.student_keys, self._salt)[:, None], pool.items)) * pool.available
         draws, sampled = draws.topk(min(SAMPLED, width))
-        asked, counted = sittings.asked_items, sittings.was_asked
-        if testlet := sittings.testlet:
-            asked, counted = torch.cat([asked, testlet.items], dim=1), torch.cat([counted, testlet.is_asked], dim=1)
+        asked, counted = sittings.given
         # The asked items go after the candidates, so that one pass finds the distances to both.
         items = torch.cat([pool.items.expand(len(asked), -1), asked], dim=1)
         logit, gradient = self._model.linearize(sittings.belief.mean, items)

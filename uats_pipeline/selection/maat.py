@@ -42,9 +42,7 @@ class MaatSelector:
         return (change / (1 + change.abs())).scatter(1, slots, (SHORTLIST + 1 - rank).to(change))
 
     def _coverage_gain(self, sittings: Sittings, candidates: Tensor) -> Tensor:
-        asked, counted = sittings.asked_items, sittings.was_asked
-        if testlet := sittings.testlet:
-            asked, counted = torch.cat([asked, testlet.items], dim=1), torch.cat([counted, testlet.is_asked], dim=1)
+        asked, counted = sittings.given
         skills = (embedding(asked, self._skills) * counted[..., None]).flatten(1)
         counts = skills.new_zeros(len(skills), len(self.skill_weights)).scatter_add_(1, skills, torch.ones_like(skills))
         gains, wanted = self.skill_weights / ((counts + 1) * (counts + 2)), embedding(candidates, self._skills)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.selection.balance import ResidualBalance
 from uats_pipeline.selection.features import FEATURE_COUNT, TESTLET_FEATURE_COUNT, CandidateFeatures
 from uats_pipeline.selection.loss_reduction import ExpectedLossReduction
 from uats_pipeline.selection.network import NEVER, scores_of_slots, seeded
@@ -22,8 +23,9 @@ _DIRECT_GAIN = 16.0
 class StructureNetwork(nn.Module):
     """Every output starts at zero."""
 
-    def __init__(self) -> None:
+    def __init__(self, balance: ResidualBalance | None) -> None:
         super().__init__()
+        self.balance = balance
         self.first, self.second = nn.Linear(FEATURE_COUNT, _HIDDEN), nn.Linear(_HIDDEN, _HIDDEN)
         self.output = nn.Linear(_HIDDEN, 1, bias=False)
         self.of_testlet = nn.Linear(TESTLET_FEATURE_COUNT, _HIDDEN + 1, bias=False)
@@ -64,8 +66,11 @@ class UatsSelector:
         self._strong_start = ExpectedLossReduction(context) if start == "strong" else None
         self._shortlist, self._question_cost = shortlist, question_cost
         self._features = CandidateFeatures(context)
+        origin = context.model.prior(1).mean
         with seeded(context.seed):
-            self.network = StructureNetwork().to(context.model.prior(1).mean)
+            self.network = StructureNetwork(ResidualBalance(len(context.bank)) if origin.shape[1] == 1 else None).to(
+                origin
+            )
 
     def scores(self, sittings: Sittings) -> Tensor:
         with torch.no_grad():
@@ -75,8 +80,11 @@ class UatsSelector:
         """The candidates' slots (S, K), and their weights before the softmax, with any zero edge last."""
         with torch.no_grad():
             slots, start = self._candidates(sittings)
-            features = self._features(sittings, sittings.pool.items_at(slots))
+            items = sittings.pool.items_at(slots)
+            features = self._features(sittings, items)
         correction, hidden = self.network.forward(*features)
+        if self.network.balance is not None:
+            correction = correction + self.network.balance.forward(sittings, items)
         is_eligible = sittings.eligible.gather(1, slots)
         alpha = torch.where(is_eligible, _SHARPNESS * (start + correction), NEVER)
         if sittings.testlet is None or not self._question_cost:

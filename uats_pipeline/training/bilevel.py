@@ -13,8 +13,10 @@ from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Sittings
 from uats_pipeline.evaluation.batches import ReplayBatch
+from uats_pipeline.evaluation.full_record import full_record_abilities
 from uats_pipeline.hashing import mix, salt, uniform
 from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.selection.bobcat import BobcatSelector
 from uats_pipeline.selection.network import scores_of_slots
 from uats_pipeline.selection.uats import UatsSelector
@@ -27,6 +29,8 @@ from uats_pipeline.training.settings import (
     UatsSettings,
     selector_options,
 )
+
+_MOST_RESIDUAL_STUDENTS = 20_000
 
 
 class RelaxedSelector(LearnedSelector, Protocol):
@@ -63,9 +67,26 @@ class BilevelSearch(Learner):
         return torch.stack(losses).mean()
 
 
+class _UatsSearch(BilevelSearch):
+    selector: UatsSelector
+
+    def train_epoch(self, responses: ResponseMatrix, test_length: int, epoch: int) -> float:
+        """The first epoch also finds what the items' residuals share, so epoch 0 stays the strong start alone."""
+        if epoch == 1 and (balance := self.selector.network.balance) is not None:
+            sample = responses.sample(_MOST_RESIDUAL_STUDENTS, salt("residuals", self.seed))
+            device = self.model.device
+            products = ResponseProducts(sample, device, dense_above=1.0)
+            abilities = torch.tensor(full_record_abilities(self.model, sample)[0][sample.student]).to(products.outcomes)
+            logit, _ = self.model.linearize(
+                abilities[:, None], torch.tensor(sample.item, device=device).long()[:, None]
+            )
+            balance.fit(products, logit[:, 0].sigmoid().to(abilities))
+        return super().train_epoch(responses, test_length, epoch)
+
+
 def uats_search(context: SelectorContext, settings: UatsSettings, nodes: int = 1) -> BilevelSearch:
     options = selector_options(settings)
-    search = BilevelSearch(context, UatsSelector(context, **options), settings)
+    search = _UatsSearch(context, UatsSelector(context, **options), settings)
     search.nodes, search.question_cost = nodes, options.get("question_cost", 0.0)
     return search
 

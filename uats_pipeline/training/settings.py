@@ -78,6 +78,11 @@ class NcatSettings(TrainingSettings):
     patience: int = 10
     discount: float = 0.8
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.discount > 1:
+            raise UatsError("discount cannot be above 1.")
+
 
 def selector_options(settings: TrainingSettings) -> dict[str, Any]:
     """Those that shape the selector itself, and so are needed to use it as well as to train it."""

@@ -28,7 +28,7 @@ def bundle(work: Work) -> Product:
     shelf = Shelf(work.results.store.folder)
     name = shelf.add(packed)
     if (decision := shelf.decision(name)) is None:
-        checks = [] if shelf.current() in (None, name) else _checks(work, Release(packed), holdout, length)
+        checks = [] if shelf.current() == name else _checks(work, Release(packed), holdout, length)
         decision = {"promoted": all(check.passed for check in checks), "checks": [asdict(check) for check in checks]}
         if decision["promoted"]:
             shelf.promote(name)
@@ -40,12 +40,18 @@ def bundle(work: Work) -> Product:
 
 
 def _checks(work: Work, new: Release, holdout: ResponseMatrix, length: int) -> list[Check]:
-    current, link = current_release(work), new.manifest["link"]
-    unlinked = Check("scale_is_linked", False, "Another run made the first release meanwhile, on a scale of its own.")
-    return [
-        Check(**link["check"]) if link else unlinked,
-        *(promotion_checks(new, current, holdout, length) if current else []),
-    ]
+    if (current := current_release(work)) is None:
+        return []
+    return [_scale_check(new, current), *promotion_checks(new, current, holdout, length)]
+
+
+def _scale_check(new: Release, current: Release) -> Check:
+    """A change of settings may reuse the current release's very bank, whose own link no longer matters."""
+    if new.manifest["files"]["weights.safetensors"] == current.manifest["files"]["weights.safetensors"]:
+        return Check("scale_is_linked", True, "It has the same bank as the release before it.")
+    if link := new.manifest["link"]:
+        return Check(**link["check"])
+    return Check("scale_is_linked", False, "Another run made the first release meanwhile, on a scale of its own.")
 
 
 def _files(work: Work) -> dict[str, bytes]:

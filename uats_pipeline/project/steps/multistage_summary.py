@@ -54,9 +54,9 @@ def _of_fold(work: Work, design: str, fold: int) -> dict[str, pd.DataFrame]:
     if routes is not None:
         tables["routes"] = routes.groupby(["panel", "route"]).size().rename("students").reset_index()
     shares = (
-        dict.fromkeys(["replaced", "held_back"], float("nan"))
+        dict.fromkeys(["replaced", "unanswered"], float("nan"))
         if routes is None
-        else routes[["replaced", "held_back"]].mean().to_dict()
+        else routes[["replaced", "unanswered"]].mean().to_dict()
     )
     return tables | {"designs": pd.DataFrame([facts | shares | {"students": 0 if routes is None else len(routes)}])}
 

@@ -89,3 +89,8 @@ def test_the_report_runs_on_real_logs_and_says_what_it_could_not_do(real_data, t
     assert words in page
     assert "base rate" in page
     assert not re.search(r">[^<]*\b(nan|None)\b", page)
+
+
+def test_a_rule_that_only_repeats_the_base_rate_is_not_chosen():
+    coin_tosses = np.random.default_rng(0).integers(2, size=(3000, 40))
+    assert study_of(coin_tosses, np.full(3000, 40))[1].summary["folds"] == [{"confidence": 0.9, "was_chosen": False}]

@@ -130,8 +130,9 @@ def test_the_hypergradients_error_falls_geometrically_and_its_norm_stays_bounded
     errors = problem.gradient_errors()["error"].to_numpy()
     assert (errors[6:] < 0.7 * errors[5:-1]).all()
     assert errors[-1] < 1e-4
-    running = problem.descent()["running_mean"]
-    assert 0 < running.iloc[-1] <= 1.5 * running.iloc[: 3 * LENGTH].max()
+    descent = problem.descent()
+    assert descent["running_mean"].between(descent["bound"] / 8, descent["bound"]).all()
+    assert descent["running_mean"].max() < 1e-2
 
 
 def test_on_a_one_dimensional_model_it_balances_two_sides_of_a_subject_that_no_skill_names():

@@ -187,7 +187,7 @@ def _run(
 
 
 def _choose_confidence(validation: Sequences, priors: pd.DataFrame, settings: MasterySettings) -> float | None:
-    """The lowest that is clearly no more often wrong than the paper's rule; failing that, the least often wrong."""
+    """Of those that clearly beat asking nothing, the lowest that is no worse than the paper's rule, or the best."""
     long, truth = validation.judgeable_after(settings.max_questions)
     if len(long) < _LEAST_JUDGED:
         return None
@@ -196,9 +196,19 @@ def _choose_confidence(validation: Sequences, priors: pd.DataFrame, settings: Ma
     policies |= {Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in _CONFIDENCES}
     found = _run(policies, long, priors, settings)
     wrong = pd.DataFrame({policy: table["mastery"] != (truth >= settings.cut) for policy, table in found.items()})
-    excess = wrong.drop(columns=PAPER_POLICY).astype(float).sub(wrong[PAPER_POLICY], axis=0)
-    is_safe = excess.mean() + _ONE_SIDED_95 * excess.sem() <= 0
-    return _CONFIDENCES[is_safe.argmax() if is_safe.any() else excess.mean().argmin()]
+    wrong, is_mastery = wrong.astype(float), truth >= settings.cut
+    paper, with_no_questions = wrong.pop(PAPER_POLICY), is_mastery != (is_mastery.mean() > 0.5)
+
+    def is_no_worse_than(other: np.ndarray | pd.Series, margin: float) -> pd.Series:
+        excess = wrong.sub(other, axis=0)
+        return excess.mean() + _ONE_SIDED_95 * excess.sem() + margin <= 0
+
+    # Where mastery is rare, a rule that always says "no" would match the paper's.
+    is_useful = is_no_worse_than(with_no_questions, 1e-9)
+    is_safe = is_useful & is_no_worse_than(paper, 0)
+    if not is_useful.any():
+        return None
+    return _CONFIDENCES[is_safe.argmax() if is_safe.any() else wrong.mean().where(is_useful).argmin()]
 
 
 def _contrast(ours: pd.DataFrame, theirs: pd.DataFrame, cut: float, seed: int) -> dict[str, Any] | None:

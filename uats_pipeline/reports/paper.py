@@ -69,10 +69,13 @@ def gradient_norms(axes: Axes, descent: pd.DataFrame) -> None:
     axes.plot(
         descent["step"],
         np.log10(descent["squared_norm"].clip(lower=1e-30)),
+        ".",
         color=GREY,
-        linewidth=0.5,
+        markersize=2,
         label="Each step",
     )
     axes.plot(descent["step"], np.log10(descent["running_mean"].clip(lower=1e-30)), label="Running mean")
+    axes.plot(descent["step"], np.log10(descent["bound"].clip(lower=1e-30)), "--", label="Bound")
     axes.set(xlabel="Outer step", ylabel="Squared gradient norm, log10")
-    axes.legend()
+    axes.margins(y=0.25)
+    axes.legend(ncols=3, loc="upper center")

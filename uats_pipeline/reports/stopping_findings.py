@@ -37,6 +37,8 @@ def stopping_findings(tables: StoppingTables) -> Findings:
             f"judge after up to {log['horizon']} questions. Mastery is {measure} of {log['cut']:g} or more, which "
             f"{share(log['base_rate'])} of them reach."
         )
+        if rule["wrong"] > log["wrong_with_no_questions"] - 0.01:
+            details.append("On this log the rule does little or no better than deciding from the base rate alone.")
     else:
         details.append("No sequence of this log is long enough to judge a decision by later answers.")
     if rule["censored"]:
@@ -50,7 +52,7 @@ def stopping_findings(tables: StoppingTables) -> Findings:
         "clearly no more often wrong than the paper's rule, or else the least often wrong. "
         "A higher mastery.confidence trades questions for fewer errors."
         if chosen
-        else "The confidence is the one set, or else the usual 90%: validation students did not choose it."
+        else "The confidence is the one set, or else the usual 90%: validation students could not choose it."
     )
     return Findings(headline, details)
 

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Sittings
@@ -17,7 +18,7 @@ from uats_pipeline.training.objective import descend, query_loss
 
 _MOST_INNER_STEPS = 20
 _STEPS_TO_CONVERGE = 300
-_OUTER_STEPS, _OUTER_STEP_SIZE = 300, 0.5
+_OUTER_STEPS, _LEAST_LIPSCHITZ = 300, 1e-3
 
 
 class SoftProblem:
@@ -37,15 +38,26 @@ class SoftProblem:
         return pd.DataFrame({"inner_steps": counts, "error": torch.stack(errors).tolist()})
 
     def descent(self) -> pd.DataFrame:
-        """Theorem 4.4: plain gradient descent, with each `step`'s `squared_norm` and their `running_mean`."""
-        parameters, norms = list(self._search.network.parameters()), []
+        """Theorem 4.4: descent at the rate 1 / 4W: each `step`'s `squared_norm`, their `running_mean`, its `bound`.
+
+        W is the gradient's Lipschitz constant. Whenever a step shows it larger, it is doubled and the step redone. The
+        bound is 16 W times the mean fall in each step's own loss, which takes in the theorem's constant.
+        """
+        parameters, rows, lipschitz = list(self._search.network.parameters()), [], _LEAST_LIPSCHITZ
         for before in islice(cycle(self._states), _OUTER_STEPS):
-            gradient = self._gradient(self._loss(before, self._settings.inner_steps))
-            moved = torch.nn.utils.parameters_to_vector(parameters).detach() - _OUTER_STEP_SIZE * gradient
-            torch.nn.utils.vector_to_parameters(moved, parameters)
-            norms.append(float(gradient.square().sum()))
-        table = pd.DataFrame({"step": range(1, len(norms) + 1), "squared_norm": norms})
-        return table.assign(running_mean=table["squared_norm"].expanding().mean())
+            start, loss = parameters_to_vector(parameters).detach(), self._loss(before, self._settings.inner_steps)
+            gradient = self._gradient(loss)
+            while True:
+                vector_to_parameters(start - gradient / (4 * lipschitz), parameters)
+                after = self._loss(before, self._settings.inner_steps)
+                if not (self._gradient(after) - gradient).norm() > gradient.norm() / 4:
+                    break
+                lipschitz *= 2
+            fall = (loss - after).detach() / self._batch.query.present.sum()
+            rows.append((len(rows) + 1, float(gradient.square().sum()), 16 * lipschitz * float(fall)))
+        table = pd.DataFrame(rows, columns=["step", "squared_norm", "bound"])
+        means = table[["squared_norm", "bound"]].expanding().mean()
+        return table.assign(running_mean=means["squared_norm"], bound=means["bound"])
 
     def _relaxed(self, before: Sittings) -> tuple[Tensor, Tensor, Tensor]:
         slots, alpha = self._search.selector.structure_weights(before)
@@ -72,5 +84,9 @@ class SoftProblem:
 
     def _gradient(self, loss: Tensor) -> Tensor:
         parameters = list(self._search.network.parameters())
-        parts = torch.autograd.grad(loss / self._batch.query.present.sum(), parameters, materialize_grads=True)
+        parts = torch.autograd.grad(
+            loss / self._batch.query.present.sum(),
+            parameters,
+            materialize_grads=True,
+        )
         return torch.cat([part.flatten() for part in parts])

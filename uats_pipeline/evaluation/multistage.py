@@ -20,18 +20,19 @@ from uats_pipeline.mst.routing import PanelSelector
 
 MST, SAME_MODEL, BEST_MODEL = "mst", "same_model", "best_model"
 _SIMULATED_STUDENTS, _SIMULATED_QUERIES = 1000, 20
-_WANTED_IN_SUPPORT = 0.55
+_WANTED_IN_SUPPORT, _LEAST_IN_SUPPORT = 0.575, 0.5
 
 
 def replayable_items(bank: Bank, students: int, places: int) -> np.ndarray:
-    """Bank indices: as many of the most-answered items as leave 55% of a panel in the average student's support.
+    """Bank indices: as many of the most-answered items as keep well over half a panel in a student's support.
 
-    They must be half as many again as the panel's `places`. Where no such set exists, it is the whole bank.
+    They are at least half as many again as the panel's `places`. Where no such set has even half, it is the whole bank.
     """
     order = np.argsort(-bank.parameters["responses"].to_numpy(), kind="stable")
-    in_support = (1 - QUERY_SHARE) * bank.parameters["responses"].to_numpy()[order] / students
-    count = int((in_support.cumsum() / np.arange(1, len(order) + 1) >= _WANTED_IN_SUPPORT).sum())
-    return np.sort(order[:count] if count >= 1.5 * places else order)
+    shares = (1 - QUERY_SHARE) * bank.parameters["responses"].to_numpy()[order] / students
+    in_support = shares.cumsum() / np.arange(1, len(order) + 1)
+    count = min(max(int((in_support >= _WANTED_IN_SUPPORT).sum()), 3 * places // 2), len(order))
+    return np.sort(order[:count] if in_support[count - 1] >= _LEAST_IN_SUPPORT else order)
 
 
 @torch.inference_mode()

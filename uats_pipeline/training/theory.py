@@ -43,7 +43,8 @@ class SoftProblem:
         W is the gradient's Lipschitz constant. Whenever a step shows it larger, it is doubled and the step redone. The
         bound is 16 W times the mean fall in each step's own loss, which takes in the theorem's constant.
         """
-        parameters, rows, lipschitz = list(self._search.network.parameters()), [], _LEAST_LIPSCHITZ
+        parameters, lipschitz = list(self._search.network.parameters()), _LEAST_LIPSCHITZ
+        rows: list[tuple[int, float, float]] = []
         for before in islice(cycle(self._states), _OUTER_STEPS):
             start, loss = parameters_to_vector(parameters).detach(), self._loss(before, self._settings.inner_steps)
             gradient = self._gradient(loss)

@@ -5,7 +5,8 @@ from scipy.special import expit
 
 from tests.helpers import CPU, draw_answers, log_of_matrix, make_test
 from uats_pipeline import calibrate, read_responses, simulate_log
-from uats_pipeline.evaluation.folds import query_flags
+from uats_pipeline.errors import ConvergenceWarning
+from uats_pipeline.evaluation.folds import assign_folds, query_flags, students_in_role
 from uats_pipeline.evaluation.metrics import log_losses
 from uats_pipeline.evaluation.replay import Replay
 from uats_pipeline.models.gaussian_model import GaussianModel
@@ -75,3 +76,10 @@ def test_it_beats_the_2pl_where_skills_differ_and_keeps_up_where_they_do_not(ski
         chances, correct, _ = replay.predict(make_test("fisher", calibrate(training, name), 20))
         losses[name] = log_losses(chances[-1], correct).mean()
     assert losses["2pl"] - losses["mirt"] > least_gain
+
+
+def test_a_fit_that_runs_away_ends_as_not_converged_and_not_as_a_crash():
+    everyone = ResponseMatrix.from_log(simulate_log(students=300, items=20_000, responses_per_student=2000, seed=3))
+    few = students_in_role(everyone, assign_folds(everyone, 1, 0), 0, "train")
+    with pytest.warns(ConvergenceWarning, match="ran away"):
+        assert not calibrate(few, "mirt", dimensions=8, residual_sd=0.05).convergence.converged

@@ -57,8 +57,8 @@ def calibrate(
     )
     if not fit.convergence.converged:
         warnings.warn(
-            f"The {model} calibration did not converge in {max_iterations} iterations: the last change was "
-            f"{fit.convergence.changes[-1]:.2g}. Raise max_iterations.",
+            f"The {model} calibration did not converge in {fit.convergence.iterations} iterations: "
+            f"the last change was {fit.convergence.changes[-1]:.2g}. {fit.convergence.advice}",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -4,6 +4,7 @@ Shapes: S students, K items per student, D ability dimensions. Wherever a method
 indices into the bank, shaped (S, K), or (1, K) when all students share them.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -81,6 +82,11 @@ class Convergence:
     @property
     def converged(self) -> bool:
         return bool(self.changes) and self.changes[-1] < self.tolerance
+
+    @property
+    def advice(self) -> str:
+        """For a fit that did not converge."""
+        return "Raise max_iterations." if math.isfinite(self.changes[-1]) else "It ran away: use fewer dimensions."
 
     def add(self, log_likelihood: float, change: float) -> None:
         self.log_likelihoods.append(log_likelihood)

@@ -25,6 +25,8 @@ _TOLERANCE = 2e-3
 _DENSE_ABOVE = 0.6
 _WARM_UP_STEPS = 4
 _VARIANCE_STEPS = range(4, 24)
+# Few students, many dimensions and a tight prior can make each rescaling inflate the loadings further.
+_RUNAWAY_LOADING = 500.0
 _LONGEST_STEP = 0.5
 _DAMPING = 0.8
 _STARTING_LOADING = 0.1
@@ -80,6 +82,9 @@ class MirtEstimation:
         while not record.is_over(self._options.max_iterations, at_least=_VARIANCE_STEPS.stop):
             evidence = students.weigh(self.parameters, self.uncertainty)
             self._improve(evidence, record.iterations)
+            if not self.parameters[:, : self._dimensions].abs().max() < _RUNAWAY_LOADING:
+                record.add(-math.inf, math.inf)
+                break
             chance, before = evidence.answer.chance * products.present, chance
             of_outcome = (1 - products.outcomes - chance).abs().clamp(min=1e-9)
             change = (chance - before).norm() / math.sqrt(products.count)

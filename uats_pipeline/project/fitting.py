@@ -55,7 +55,7 @@ def convergence_check(work: Work, bank: Bank) -> Check:
         return Check("converged", True, progress)
     has_prior = work.settings.calibration.prior is not None
     fix = (
-        "Raise calibration.max_iterations."
+        record.advice.replace("max_", "calibration.max_")
         if has_prior
         else "Items with few answers need calibration.prior: estimated."
     )

@@ -30,14 +30,17 @@ def search_structure(
 
     def judged(structure: dict[str, Any]) -> tuple[tuple[bool, float], Bank]:
         bank = fit(**structure)
+        if not bank.convergence.converged:
+            tried.append(structure | {"validation_loss": None, "converged": False})
+            return (True, 0.0), bank
         context = SelectorContext(bank, bank.response_model(device), seed)
         # Random picks are the same for every candidate, which steadies a comparison that adaptive picks blur.
         selectors = RandomSelector(context), UatsSelector(context)
         loss = float(
             np.mean([validation.judge(validation.test(context.model, selector)).loss for selector in selectors])
         )
-        tried.append(structure | {"validation_loss": loss, "converged": bank.convergence.converged})
-        return (not bank.convergence.converged, loss), bank
+        tried.append(structure | {"validation_loss": loss, "converged": True})
+        return (False, loss), bank
 
     best = judged({option: values[0] for option, values in choices.items()})
     for option, values in choices.items():

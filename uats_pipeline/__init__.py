@@ -3,6 +3,7 @@
 The exports are lazy, so importing one numerical module never loads Dagster or DuckDB.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
     from uats_pipeline.mst.assembly import assemble as assemble
     from uats_pipeline.mst.design import MstSettings as MstSettings
     from uats_pipeline.release.release import load_release as load_release
+
+# By default torch's idle threads spin for milliseconds, so that sharing a core with any other program makes a run
+# up to twenty times slower. Its OpenMP library reads this when torch is imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 _HOMES = {
     "ConstraintSettings": "administration.settings",

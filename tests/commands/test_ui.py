@@ -55,7 +55,7 @@ def test_materialize_the_demo_in_the_browser_and_open_its_report(tmp_path):
         pytest.skip("Chromium is not on PATH")
     uats("init", cwd=tmp_path)
     with (tmp_path / "assets/demo.yaml").open("a") as demo:
-        demo.write("folds: 1\n")
+        demo.write("folds: 1\nuats: {max_epochs: 1}\ntestlets: {max_epochs: 1}\nmirt: {dimensions: 2}\n")
 
     with started(["uats_pipeline", "ui"], tmp_path) as (url, server), sync_playwright() as playwright:
         listening = [
@@ -77,7 +77,7 @@ def test_materialize_the_demo_in_the_browser_and_open_its_report(tmp_path):
             runs = graphql(url, "{runsOrError{...on Runs{results{status}}}}")["runsOrError"]["results"]
             return [run["status"] for run in runs if run["status"] in ("SUCCESS", "FAILURE")]
 
-        assert wait_for(ending, 200) == ["SUCCESS"]
+        assert wait_for(ending, 400) == ["SUCCESS"]
         page.goto(f"{url}/assets/demo/evaluation_report")
         with page.expect_popup() as opened:
             page.get_by_role("link", name="demo/evaluation.html").first.click()

@@ -172,7 +172,8 @@ def test_a_killed_or_interrupted_run_does_not_hold_the_gpu_pool_for_ever(tmp_pat
         "from uats_pipeline.defs.instance import Project, ResourceSettings, open_instance\n"
         "@dg.asset(pool='gpu')\n"
         "def doomed(): os._exit(9)\n"
-        "dg.materialize([doomed], instance=open_instance(Project(pathlib.Path.cwd()), ResourceSettings()))"
+        "with open_instance(Project(pathlib.Path.cwd()), ResourceSettings()) as instance:\n"
+        "    dg.materialize([doomed], instance=instance)"
     )
     assert subprocess.run([sys.executable, "-c", dies], cwd=tmp_path, capture_output=True).returncode == 9
     with dg.DagsterInstance.from_config(str(tmp_path / ".dagster")) as untouched:

@@ -1,7 +1,7 @@
 """`uats run`: work out which datasets are meant, and materialize each."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -126,12 +126,11 @@ def _materialize(
 ) -> None:
     # Imported here, so that a run with nothing to do does not wait for Dagster.
     from uats_pipeline.commands.progress import following
-    from uats_pipeline.defs.instance import open_instance, sweeping
+    from uats_pipeline.defs.instance import open_instance
     from uats_pipeline.defs.launch import launch
 
     with (
         open_instance(project, resources) as instance,
-        nullcontext() if resources.celery else sweeping(instance),
         following(lambda step: after_reading() if step == LOG else None) as listener,
     ):
         launch(instance, dataset, resources, steps, listener)

@@ -3,7 +3,7 @@
 import os
 import socket
 import warnings
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 import psutil
 from dagster._cli.dev import dev_command
@@ -11,7 +11,7 @@ from dagster._cli.dev import dev_command
 from uats_pipeline.commands.report_server import LOOPBACK, serving_reports
 from uats_pipeline.commands.terminal import say
 from uats_pipeline.defs.automation import automation
-from uats_pipeline.defs.instance import open_instance, sweeping
+from uats_pipeline.defs.instance import open_instance
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.folder import Project
 
@@ -28,8 +28,7 @@ def ui(project: Project, resources: str, port: int) -> None:
 
     # Links in old runs' metadata keep working as long as the port stays the same.
     with (
-        open_instance(project, settings) as instance,
-        nullcontext() if settings.celery else sweeping(instance),
+        open_instance(project, settings),
         serving_reports(project.output_root(settings), port + 1 if _is_free(port + 1) else 0) as report_url,
         suppress(KeyboardInterrupt),
     ):

@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,7 +22,8 @@ from uats_pipeline.project.resources import ResourceSettings
 _SECONDS_BETWEEN_SWEEPS = 20
 
 
-def open_instance(project: Project, resources: ResourceSettings) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(project: Project, resources: ResourceSettings) -> Iterator[dg.DagsterInstance]:
     """Also makes it this process's `DAGSTER_HOME`, so that child processes find it."""
     home, config = project.folder / ".dagster", (project.folder / "dagster.yaml").read_bytes()
     files = {home / ".gitignore": b"*\n"}
@@ -39,9 +40,8 @@ def open_instance(project: Project, resources: ResourceSettings) -> dg.DagsterIn
             _create_history(home)
         instance = dg.DagsterInstance.from_config(str(home))
     # A cluster's runs may be on other machines, whose processes cannot be seen from here.
-    if not resources.celery:
-        close_abandoned_runs(instance)
-    return instance
+    with instance, nullcontext() if resources.celery else _sweeping(instance):
+        yield instance
 
 
 def _create_history(home: Path) -> None:
@@ -66,8 +66,9 @@ def close_abandoned_runs(instance: dg.DagsterInstance) -> None:
 
 
 @contextmanager
-def sweeping(instance: dg.DagsterInstance) -> Iterator[None]:
+def _sweeping(instance: dg.DagsterInstance) -> Iterator[None]:
     """Keep closing abandoned runs, since one may die holding the pool that this block waits for."""
+    close_abandoned_runs(instance)
     done = threading.Event()
 
     def sweep() -> None:

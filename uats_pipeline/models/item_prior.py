@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from uats_pipeline.models.small_matrices import diagonals, times
+from uats_pipeline.models.small_matrices import diagonals, inverses, times
 
 # What is assumed of a bank before any data. It matters only when there are few items.
 TYPICAL_MEAN = (1.0, 0.0, -2.0)
@@ -39,7 +39,7 @@ class ItemPrior:
         """``(information + diag(variance)^-1)^-1`` for each item, (items, P, P)."""
         scaled = information * self.variance
         diagonals(scaled).add_(1)
-        return self.variance[:, None] * torch.linalg.inv_ex(scaled).inverse
+        return self.variance[:, None] * inverses(scaled)
 
     def newton_step(
         self, parameters: Tensor, gradient: Tensor, information: Tensor, missing_information: Tensor

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,19 @@ class ResponseMatrix:
             offsets=np.concatenate([[0], np.cumsum(self.counts[chosen])]),
             item=self.item[kept],
             correct=self.correct[kept],
+        )
+
+    def blocks(self, size: int, per_student: int = 0) -> list["ResponseMatrix"]:
+        """Runs of students with about `size` responses in each, where a student counts as `per_student` more."""
+        ends = self.offsets + per_student * np.arange(len(self.offsets))
+        cuts = np.unique(np.searchsorted(ends, np.linspace(0, ends[-1], -(-ends[-1] // size) + 1)))
+        return [self._between(start, stop) for start, stop in pairwise(cuts)]
+
+    def _between(self, start: int, stop: int) -> "ResponseMatrix":
+        offsets = self.offsets[start : stop + 1]
+        kept = slice(offsets[0], offsets[-1])
+        return ResponseMatrix(
+            self.student_ids[start:stop], self.item_table, offsets - offsets[0], self.item[kept], self.correct[kept]
         )
 
     def of_items(self, chosen: np.ndarray) -> "ResponseMatrix":

@@ -7,12 +7,13 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from uats_pipeline.devices import cells_per_batch
 from uats_pipeline.models.em import estimate_items
 from uats_pipeline.models.interface import Convergence, FitOptions
 from uats_pipeline.models.item_prior import FLAT_VARIANCE, TYPICAL_MEAN, TYPICAL_VARIANCE
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
-from uats_pipeline.models.propagation import Evidence, Propagation
+from uats_pipeline.models.propagation import ItemTerms, Propagation
 from uats_pipeline.models.residuals import residual_directions
 from uats_pipeline.models.skill_prior import SkillPrior
 from uats_pipeline.models.skills import skill_matrix
@@ -23,6 +24,9 @@ from uats_pipeline.models.step_control import StepControl
 _TOLERANCE = 2e-3
 # Most of the work is per response, so dense storage pays only when little of it is padding.
 _DENSE_ABOVE = 0.6
+_BATCHES_PER_BLOCK = 2
+# Each block also costs something for every item of the bank.
+_RESPONSES_PER_ITEM = 32
 _WARM_UP_STEPS = 4
 _VARIANCE_STEPS = range(4, 24)
 # Few students, many dimensions and a tight prior can make each rescaling inflate the loadings further.
@@ -44,8 +48,12 @@ class MirtEstimation:
         self, responses: ResponseMatrix, options: FitOptions, dimensions: int, guessing: bool, residual_sd: float | None
     ) -> None:
         self._options, self._dimensions, self._guessing = options, dimensions, guessing
-        self._products = ResponseProducts(responses, options.device, _DENSE_ABOVE)
-        self._students = Propagation(self._products, dimensions)
+        # An iteration makes about a hundred passes over the responses, which are quick only while they stay in cache.
+        size = max(_BATCHES_PER_BLOCK * cells_per_batch(options.device), _RESPONSES_PER_ITEM * responses.shape[1])
+        self._blocks = [
+            Propagation(ResponseProducts(block, options.device, _DENSE_ABOVE), dimensions)
+            for block in responses.blocks(size, per_student=dimensions**2)
+        ]
 
         start = estimate_items(responses, replace(options, estimate_prior=True, tolerance=0.02, max_iterations=30))
         self.parameters = self._per_parameter(0.0, 0.0, 0.0, TYPICAL_MEAN[2]).repeat(responses.shape[1], 1)
@@ -69,26 +77,26 @@ class MirtEstimation:
         self._steps = StepControl(self.parameters, _LONGEST_STEP)
 
     def run(self) -> Convergence:
-        products, students = self._products, self._students
-        for _ in range(_WARM_UP_STEPS):
-            evidence = students.weigh(self.parameters, self.uncertainty)
-            students.absorb(evidence)
-            students.update_students(evidence, self.parameters, self.uncertainty)
-        self.parameters[:, 1 : self._dimensions] = self._starting_loadings(evidence)
-        students.update_students(evidence, self.parameters, self.uncertainty)
+        items = self._item_terms()
+        for block in self._blocks:
+            for _ in range(_WARM_UP_STEPS):
+                block.weigh(items)
+                block.update_students(items)
+        self.parameters[:, 1 : self._dimensions] = self._starting_loadings()
+        items = self._item_terms()
+        for block in self._blocks:
+            block.update_students(items, same_uncertainty=True)
 
         record = Convergence(self._options.tolerance or _TOLERANCE)
-        chance = torch.zeros_like(products.present)
+        responses = sum(block.products.count for block in self._blocks)
         while not record.is_over(self._options.max_iterations, at_least=_VARIANCE_STEPS.stop):
-            evidence = students.weigh(self.parameters, self.uncertainty)
-            self._improve(evidence, record.iterations)
+            progress, *derivatives = self._weigh(items)
+            items = self._move_students(self._item_move(*derivatives, iteration=record.iterations))
             if not self.parameters[:, : self._dimensions].abs().max() < _RUNAWAY_LOADING:
                 record.add(-math.inf, math.inf)
                 break
-            chance, before = evidence.answer.chance * products.present, chance
-            of_outcome = (1 - products.outcomes - chance).abs().clamp(min=1e-9)
-            change = (chance - before).norm() / math.sqrt(products.count)
-            record.add(float(of_outcome.log().sum(dtype=torch.float64)), float(change))
+            log_likelihood, squared_change = progress.tolist()
+            record.add(log_likelihood, math.sqrt(squared_change / responses))
         return record
 
     def describe_prior(self) -> dict[str, float]:
@@ -100,25 +108,52 @@ class MirtEstimation:
             for name, sd in zip(names, sds, strict=False)
         }
 
-    def _improve(self, evidence: Evidence, iteration: int) -> None:
-        students, prior, before = self._students, self._prior, self.parameters
-        gradient, information, curvature = students.item_derivatives(evidence, before)
+    def _item_terms(self) -> ItemTerms:
+        return ItemTerms(self.parameters, self.uncertainty)
+
+    def _weigh(self, items: ItemTerms) -> list[Tensor]:
+        """`Propagation.progress` and `Propagation.item_derivatives`, added up over the blocks."""
+        totals: list[Tensor] = []
+        for block in self._blocks:
+            evidence = block.weigh(items)
+            parts = [block.progress(evidence), *block.item_derivatives(evidence, items)]
+            totals = list(map(Tensor.add_, totals, parts)) or parts
+        return totals
+
+    def _item_move(self, gradient: Tensor, information: Tensor, blur: Tensor, iteration: int) -> Tensor:
+        prior, dimensions = self._prior, self._dimensions
         self.covariance = prior.posterior_covariance(information)
-        move = _DAMPING * self._steps.limit(prior.newton_step(before, gradient, curvature) - before)
+        # Half of the blur makes a curvature that is safe to step by.
+        information[:, :dimensions, :dimensions].add_(blur, alpha=0.5)
+        move = self._steps.limit(prior.newton_step(self.parameters, gradient, information) - self.parameters)
         if self._options.estimate_prior:
             self.uncertainty = _given_guessing(self.covariance) if self._guessing else self.covariance
             if iteration in _VARIANCE_STEPS:
                 prior.estimate_variances(self.covariance, self._counted)
+        return _DAMPING * move
 
-        students.absorb(evidence)
-        students.update_students(evidence, before, self.uncertainty)
-        change = students.standardize(before)
-        self.parameters, prior.effects = (before + move) @ change, prior.effects @ change
-        students.update_students(evidence, self.parameters, self.uncertainty)
+    def _move_students(self, item_move: Tensor) -> ItemTerms:
+        """Then move the items, on the scale where the students are standard normal, and let the students follow."""
+        items, dimensions = self._item_terms(), self._dimensions
+        for block in self._blocks:
+            block.update_students(items)
+        means = torch.cat([block.students.mean for block in self._blocks])
+        within = torch.stack([block.students.covariance.sum(0) for block in self._blocks]).sum(0) / len(means)
+        centre, change = means.mean(0), torch.eye(self.parameters.shape[1], device=means.device)
+        change[:dimensions, :dimensions] = torch.linalg.cholesky_ex(within + torch.cov(means.T, correction=0)).L
+        change[:dimensions, dimensions] = centre
+        self.parameters, self._prior.effects = (self.parameters + item_move) @ change, self._prior.effects @ change
 
-    def _starting_loadings(self, evidence: Evidence) -> Tensor:
-        leading, _ = residual_directions(self._products, evidence.score, evidence.information, self._dimensions - 1)
-        return leading * math.sqrt(self._products.items) * _STARTING_LOADING
+        logit_shifts, items = items.loadings @ centre, self._item_terms()
+        for block in self._blocks:
+            block.recentre(logit_shifts)
+            block.update_students(items, same_uncertainty=True)
+        return items
+
+    def _starting_loadings(self) -> Tensor:
+        residuals = [(block.products, block.score, block.information) for block in self._blocks]
+        leading, _ = residual_directions(residuals, self._dimensions - 1)
+        return leading * math.sqrt(len(leading)) * _STARTING_LOADING
 
     def _per_parameter(self, first: float, later: float, intercept: float, guessing: float) -> Tensor:
         values = [first, *[later] * (self._dimensions - 1), intercept, *[guessing] * self._guessing]

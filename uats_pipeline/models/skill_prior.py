@@ -9,7 +9,7 @@ from torch import Tensor
 
 from uats_pipeline.models.item_prior import estimate_variance
 from uats_pipeline.models.products import compressed_rows
-from uats_pipeline.models.small_matrices import diagonals, outer, times
+from uats_pipeline.models.small_matrices import diagonals, inverses, outer, times
 from uats_pipeline.models.step_control import StepControl
 
 _CONJUGATE_GRADIENT_STEPS = 10
@@ -47,7 +47,7 @@ class SkillPrior:
         self.residual_variance, self.skill_variance = residual_variance.clone(), skill_variance.clone()
 
     def posterior_covariance(self, information: Tensor) -> Tensor:
-        return torch.linalg.inv_ex(information + (1 / self.residual_variance).diag()).inverse
+        return inverses(information + (1 / self.residual_variance).diag())
 
     def newton_step(self, parameters: Tensor, gradient: Tensor, curvature: Tensor) -> Tensor:
         """Move the effects, and return where the items should move to, (items, P)."""
@@ -60,7 +60,7 @@ class SkillPrior:
         penalty = (1 / self.skill_variance).repeat(len(self.effects), 1)
         penalty[0] = 1 / self._mean_variance
         blocks = (self._squares_t @ evidence.flatten(1)).view(-1, *evidence.shape[1:]) + penalty.diag_embed()
-        self._effect_covariance = torch.linalg.inv_ex(blocks).inverse
+        self._effect_covariance = inverses(blocks)
         step = _DAMPING * _conjugate_gradient(
             lambda change: self._design_t @ times(evidence, self._design @ change) + penalty * change,
             self._design_t @ (residual * precision) - penalty * (self.effects - self._assumed),

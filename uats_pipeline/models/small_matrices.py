@@ -1,5 +1,6 @@
 """Algebra on many small matrices at once, where broadcasting beats batched matmul."""
 
+import torch
 from torch import Tensor
 
 
@@ -22,3 +23,18 @@ def quadratic_form(vectors: Tensor, matrices: Tensor) -> Tensor:
     if len(vectors) == 1 and len(matrices) > matrices.shape[-1]:
         return matrices.flatten(1) @ outer(vectors[0]).flatten(1).T
     return (vectors @ matrices).mul_(vectors).sum(-1)
+
+
+def inverses(matrices: Tensor) -> Tensor:
+    """By Gauss-Jordan elimination with no pivoting, so for positive definite matrices (N, D, D) or ones like them.
+
+    LAPACK takes the matrices one by one. With N as the fastest axis, each step here is one sweep over all of them.
+    """
+    swept = matrices.permute(1, 2, 0).clone(memory_format=torch.contiguous_format)
+    for pivot in range(len(swept)):
+        column = swept[:, pivot].clone()
+        swept[:, pivot], swept[pivot, pivot] = 0, 1
+        row = swept[pivot] / column[pivot]
+        swept.addcmul_(column[:, None], row, value=-1)
+        swept[pivot] = row
+    return swept.permute(2, 0, 1).contiguous()

@@ -40,7 +40,7 @@ class ResidualBalance(nn.Module):
         score, information = (
             products.present * values for values in (products.outcomes - chance, chance * (1 - chance))
         )
-        vectors, values = residual_directions(products, score, information, _FACTORS)
+        vectors, values = residual_directions([(products, score, information)], _FACTORS)
         # Each direction counts by how far it stands above the next ones, which are noise.
         count = min(_FACTORS, len(values) - 1)
         factors = vectors[:, :count] * (values[:count].square() - values[count].square()).sqrt()

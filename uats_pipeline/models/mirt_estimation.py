@@ -22,8 +22,6 @@ from uats_pipeline.models.step_control import StepControl
 
 # On the root mean square change in the responses' predicted chances. Loadings can turn without changing those.
 _TOLERANCE = 2e-3
-# Most of the work is per response, so dense storage pays only when little of it is padding.
-_DENSE_ABOVE = 0.6
 _BATCHES_PER_BLOCK = 2
 # Each block also costs something for every item of the bank.
 _RESPONSES_PER_ITEM = 32
@@ -51,7 +49,7 @@ class MirtEstimation:
         # An iteration makes about a hundred passes over the responses, which are quick only while they stay in cache.
         size = max(_BATCHES_PER_BLOCK * cells_per_batch(options.device), _RESPONSES_PER_ITEM * responses.shape[1])
         self._blocks = [
-            Propagation(ResponseProducts(block, options.device, _DENSE_ABOVE), dimensions)
+            Propagation(ResponseProducts(block, options.device), dimensions)
             for block in responses.blocks(size, per_student=dimensions**2)
         ]
 

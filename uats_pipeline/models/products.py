@@ -1,6 +1,5 @@
 """The matrix products of calibration, stored sparse or dense, whichever is faster for the log."""
 
-import warnings
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +8,9 @@ from scipy import sparse
 from torch import Tensor
 
 from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.models.sparse_rows import SparseRows, indices
 
-DENSE_ABOVE = 0.15
+_DENSE_ABOVE = 0.55
 
 
 class ResponseProducts:
@@ -25,7 +25,7 @@ class ResponseProducts:
         outcomes: Per response: 1 where it is right.
     """
 
-    def __init__(self, responses: ResponseMatrix, device: torch.device, dense_above: float = DENSE_ABOVE) -> None:
+    def __init__(self, responses: ResponseMatrix, device: torch.device, dense_above: float = _DENSE_ABOVE) -> None:
         self._responses, self._device = responses, device
         self.students, self.items = responses.shape
         self.count = len(responses.item)
@@ -37,26 +37,27 @@ class ResponseProducts:
             self.outcomes = torch.from_numpy(responses.correct).to(device).float()
             self.present = torch.ones_like(self.outcomes)
         self.observed, self.correct = self.matrix(self.present), self.matrix(self.outcomes)
-        self.observed_t, self.correct_t = self.transposed(self.present), self.transposed(self.outcomes)
+        self.correct_t = self.transposed(self.outcomes)
+        self.observed_t = self.present.T if self._is_dense else SparseRows(*self._by_item[:2], self.present)
 
-    def matrix(self, per_response: Tensor) -> Tensor:
+    def matrix(self, per_response: Tensor) -> Tensor | SparseRows:
         """Students x items, to multiply by. The values must be 0 where there is no response."""
         if self._is_dense:
             return per_response
         offsets, items = self._by_student
-        return compressed_rows(offsets, items, per_response, (self.students, self.items))
+        return SparseRows(offsets, items, per_response)
 
-    def transposed(self, per_response: Tensor) -> Tensor:
+    def transposed(self, per_response: Tensor) -> Tensor | SparseRows:
         if self._is_dense:
             return per_response.T
         offsets, students, order = self._by_item
-        return compressed_rows(offsets, students, per_response.index_select(0, order), (self.items, self.students))
+        return SparseRows(offsets, students, per_response.index_select(0, order))
 
     def dot(self, by_student: Tensor, by_item: Tensor) -> Tensor:
         """Per response: the student's row of `by_student` times the item's row of `by_item`."""
-        if self._is_dense:
-            return by_student @ by_item.T
-        return torch.sparse.sampled_addmm(self.observed, by_student, by_item.T, beta=0.0).values()
+        return (
+            self.observed.dot(by_student, by_item) if isinstance(self.observed, SparseRows) else by_student @ by_item.T
+        )
 
     def of_item(self, values: Tensor) -> Tensor:
         """Per response: the value of its item."""
@@ -72,22 +73,12 @@ class ResponseProducts:
 
     @cached_property
     def _by_student(self) -> list[Tensor]:
-        return self._indices(self._responses.offsets, self._responses.item)
+        return [indices(array, self._device) for array in (self._responses.offsets, self._responses.item)]
 
     @cached_property
     def _by_item(self) -> list[Tensor]:
         columns = self._with_values(np.arange(self.count, dtype=np.int32)).tocsc()
-        return self._indices(columns.indptr, columns.indices, columns.data)
+        return [indices(array, self._device) for array in (columns.indptr, columns.indices, columns.data)]
 
     def _with_values(self, values: np.ndarray) -> sparse.csr_array:
         return sparse.csr_array((values, self._responses.item, self._responses.offsets), self._responses.shape)
-
-    def _indices(self, *arrays: np.ndarray) -> list[Tensor]:
-        # 32-bit indices go to the sparse kernels without a copy in every product.
-        return [torch.from_numpy(array.astype(np.int32, copy=False)).to(self._device) for array in arrays]
-
-
-def compressed_rows(offsets: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-        return torch.sparse_csr_tensor(offsets, columns, values, shape, check_invariants=False)

@@ -25,6 +25,6 @@ def residual_directions(blocks: list[tuple[ResponseProducts, Tensor, Tensor]], c
         scaled = item_scale * directions
         of_students = torch.linalg.qr(student_scale * torch.cat([block @ scaled for block in residuals])).Q
         shares = (student_scale * of_students).split([len(block) for block in residuals])
-        directions = item_scale * sum(map(torch.matmul, residuals_t, shares))
+        directions = item_scale * sum(block @ share for block, share in zip(residuals_t, shares, strict=True))
     vectors, values, _ = torch.linalg.svd(directions.cpu(), full_matrices=False)
     return vectors[:, :count].to(item_scale), values.to(item_scale)

@@ -8,8 +8,8 @@ from scipy import sparse
 from torch import Tensor
 
 from uats_pipeline.models.item_prior import estimate_variance
-from uats_pipeline.models.products import compressed_rows
 from uats_pipeline.models.small_matrices import diagonals, inverses, outer, times
+from uats_pipeline.models.sparse_rows import SparseRows
 from uats_pipeline.models.step_control import StepControl
 
 _CONJUGATE_GRADIENT_STEPS = 10
@@ -37,7 +37,7 @@ class SkillPrior:
         scale = 1 / np.sqrt(np.maximum(q_matrix.sum(1), 1))
         design = sparse.hstack([np.ones((q_matrix.shape[0], 1)), q_matrix * scale[:, None]], format="csr")
         self._design, self._design_t, self._squares_t = (
-            _on_device(matrix, mean) for matrix in (design, design.T, design.T.power(2))
+            SparseRows.of(matrix, mean) for matrix in (design, design.T, design.T.power(2))
         )
         self.effects = mean.new_zeros(design.shape[1], len(mean))
         self.effects[0] = mean
@@ -94,9 +94,3 @@ def _conjugate_gradient(apply: Callable[[Tensor], Tensor], target: Tensor, preco
         size, previous = (residual * improved).sum(), size
         direction = improved + size / previous.clamp(min=1e-20) * direction
     return solution
-
-
-def _on_device(matrix: sparse.sparray, like: Tensor) -> Tensor:
-    rows = sparse.csr_array(matrix)
-    offsets, columns = (torch.from_numpy(array).to(like.device, torch.int32) for array in (rows.indptr, rows.indices))
-    return compressed_rows(offsets, columns, torch.from_numpy(rows.data).to(like), rows.shape)

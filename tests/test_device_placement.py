@@ -19,7 +19,7 @@ from uats_pipeline.stopping import SmallError
 def test_the_loop_runs_on_a_device_whose_values_cannot_be_read(bank_of, model, selector):
     bank = bank_of(model)
     context = SelectorContext(bank, bank.response_model("meta"), 0)
-    pool = Pool(*(part.to("meta") for part in vars(whole_bank_pool(3, 60)).values()))
+    pool = Pool(*(part.to("meta") for part in list(vars(whole_bank_pool(3, 60)).values())[:3]))
     limits = Constraints(top_k=2, admission=torch.ones(60, device="meta"))
     test = AdaptiveTest(context.model, SELECTORS[selector](context), SmallError(4), 2, limits)
     *_, last = test.run(pool, lambda slots: torch.ones(slots.shape, device="meta"))

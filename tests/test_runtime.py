@@ -6,7 +6,7 @@ import pytest
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Torch uses GNU OpenMP on Linux alone")
-@pytest.mark.parametrize(("given", "spins"), [({}, 1000), ({"GOMP_SPINCOUNT": "77"}, 77)])
+@pytest.mark.parametrize(("given", "spins"), [({}, 3000), ({"GOMP_SPINCOUNT": "77"}, 77)])
 def test_openmp_reports_that_idle_threads_spin_briefly_unless_the_user_chose_otherwise(given, spins):
     environment = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
     shown = subprocess.run(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # By default torch's idle threads spin for milliseconds, so that sharing a core with any other program makes a run
 # up to twenty times slower. Its OpenMP library reads this when torch is imported.
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 _HOMES = {
     "ConstraintSettings": "administration.settings",

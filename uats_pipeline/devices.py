@@ -4,6 +4,10 @@ import torch
 
 from uats_pipeline.errors import UatsError
 
+# glibc returns freed memory to the system, and faulting it in again costs more than the arithmetic done in it. Once a
+# block this large has been freed, it keeps smaller ones (see M_MMAP_THRESHOLD in mallopt's manual).
+torch.empty(31 * 2**20, dtype=torch.uint8)
+
 
 def resolve_device(device: str | torch.device = "auto") -> torch.device:
     """The device that a setting names. ``auto`` is CUDA when present, and otherwise the CPU."""

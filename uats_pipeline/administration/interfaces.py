@@ -55,6 +55,10 @@ class StoppingRule(Protocol):
     def max_questions(self) -> int:
         """No test runs longer."""
 
+    @property
+    def earliest_stop(self) -> int:
+        """The rule stops nobody who has had fewer questions."""
+
     def reasons(self, progress: Progress) -> Tensor:
         """A `StopReason` for each student, (S,)."""
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uats_pipeline.administration.constraints import Constraints
 from uats_pipeline.administration.interfaces import AnswerSource, Selector, StoppingRule
+from uats_pipeline.administration.masking import masked
 from uats_pipeline.administration.sittings import Pool, Sittings, StopReason, Testlet
 from uats_pipeline.models.interface import ResponseModel
 
@@ -50,8 +51,10 @@ class AdaptiveTest:
 
     def pick(self, sittings: Sittings) -> tuple[Sittings, Testlet]:
         """Fill the next stage."""
-        for _ in range(min(self.nodes, self.stopping.max_questions - sittings.place)):
-            sittings, testlet = self.give(sittings, *self.choose(sittings))
+        sittings, testlet = self.give(sittings, *self.choose(sittings))
+        for _ in range(1, self.nodes):
+            if sittings.place < self.stopping.max_questions:
+                sittings, testlet = self.give(sittings, *self.choose(sittings))
         return sittings, testlet
 
     def choose(self, sittings: Sittings) -> tuple[Tensor, Tensor]:
@@ -61,10 +64,10 @@ class AdaptiveTest:
         # Finite scores make even the worst eligible slot beat every ineligible one.
         scores = self.selector.scores(sittings).detach().nan_to_num()
         has_zero_edge = scores.shape[1] > width
-        of_slots = torch.where(eligible, scores[:, :width] if has_zero_edge else scores, -torch.inf)
+        of_slots = masked(scores[:, :width] if has_zero_edge else scores, eligible)
         best, slots = self.constraints.draw(of_slots, sittings)
         if sittings.testlet is None:
-            return slots, sittings.active[:, None]
+            return slots, sittings.active.unsqueeze(1)
         goes_on = best > -torch.inf
         if has_zero_edge:
             goes_on &= (best >= scores[:, width:]) | (False if owes is None else owes[:, None])
@@ -79,7 +82,7 @@ class AdaptiveTest:
 
     def record(self, sittings: Sittings, testlet: Testlet, correct: Tensor) -> Sittings:
         """The state after the answers to a stage. Those to nodes that asked nothing are ignored."""
-        weights = testlet.is_asked.to(sittings.answers.dtype)
+        weights = testlet.is_asked.type_as(sittings.answers)
         correct = weights * correct
         was_asked = torch.cat([sittings.was_asked, testlet.is_asked], dim=1)
         updated = Sittings(
@@ -97,6 +100,9 @@ class AdaptiveTest:
         return self._stop(updated)
 
     def _stop(self, sittings: Sittings) -> Sittings:
+        too_soon = sittings.place < min(self.stopping.earliest_stop, sittings.pool.assured)
+        if too_soon and self.constraints.rules is None:
+            return sittings
         reason, owes = self.stopping.reasons(sittings), sittings.allowance.owes
         if owes is not None:
             reason = reason * ~owes

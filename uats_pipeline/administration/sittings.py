@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from uats_pipeline.models.interface import Belief
+from uats_pipeline.models.small_matrices import lookup
 
 
 class StopReason(IntEnum):
@@ -28,14 +29,16 @@ class Pool:
         items: The bank index in each slot, (S, C), or (1, C) when all students share them.
         available: False for padding, (S, C).
         student_keys: Seeds each student's random choices, (S,).
+        assured: Every student has at least this many available, which spares the loop from counting.
     """
 
     items: Tensor
     available: Tensor
     student_keys: Tensor
+    assured: int = 0
 
     def items_at(self, slots: Tensor) -> Tensor:
-        return self.items.take(slots) if self.items.shape[0] == 1 else self.items.gather(1, slots)
+        return lookup(self.items, slots)
 
 
 class Allowance(Protocol):

@@ -63,6 +63,7 @@ def replay_batches(
             items=to_device(responses.item[in_pool], torch.int64),
             available=to_device(available, torch.bool),
             student_keys=responses.student_keys[students].to(device),
+            assured=int(support.counts[students].min()),
         )
         to_predict = _query(responses, held_back, present, device)
         answers = to_device(responses.correct[in_pool], torch.float32)

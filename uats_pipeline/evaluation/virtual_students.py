@@ -15,6 +15,9 @@ from uats_pipeline.evaluation.traces import Trace
 from uats_pipeline.hashing import mix, uniform
 from uats_pipeline.models.interface import ResponseModel
 
+# Students who share their items need no copy each of the items' parameters, so more of them fit in a batch.
+_SHARED_ITEMS_GAIN = 4
+
 
 @dataclass(frozen=True)
 class VirtualStudents:
@@ -42,13 +45,11 @@ def standard_abilities(model: ResponseModel, count: int, key: int) -> Tensor:
 
 def on_items(model: ResponseModel, items: Tensor, truth: Tensor, key: int) -> Iterator[VirtualStudents]:
     """Batches of students who may each be asked any of `items`."""
-    keys, size = (
-        mix(torch.arange(len(truth), device=model.device), key),
-        max(cells_per_batch(model.device) // len(items), 1),
-    )
+    keys = mix(torch.arange(len(truth), device=model.device), key)
+    size = max(_SHARED_ITEMS_GAIN * cells_per_batch(model.device) // len(items), 1)
     for abilities, student_keys in zip(truth.split(size), keys.split(size), strict=True):
         available = truth.new_ones(len(abilities), len(items), dtype=torch.bool)
-        yield VirtualStudents(model, Pool(items[None], available, student_keys), abilities)
+        yield VirtualStudents(model, Pool(items[None], available, student_keys, len(items)), abilities)
 
 
 def on_pools(model: ResponseModel, pools: list[Pool], count: int, key: int) -> Iterator[VirtualStudents]:
@@ -59,5 +60,7 @@ def on_pools(model: ResponseModel, pools: list[Pool], count: int, key: int) -> I
         numbers = torch.arange(math.ceil(share * size), device=model.device)
         for part in numbers.split(max(cells_per_batch(model.device) // pool.items.shape[1], 1)):
             rows = part * size // len(numbers)
-            borrowed = Pool(pool.items[rows], pool.available[rows], mix(mix(pool.student_keys[rows], key), part))
+            borrowed = Pool(
+                pool.items[rows], pool.available[rows], mix(mix(pool.student_keys[rows], key), part), pool.assured
+            )
             yield VirtualStudents(model, borrowed, standard_abilities(model, len(rows), int(borrowed.student_keys[0])))

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import embedding, logsigmoid
 
 from uats_pipeline.models.interface import Belief
-from uats_pipeline.models.small_matrices import quadratic_form
+from uats_pipeline.models.small_matrices import lookup, quadratic_form
 from uats_pipeline.models.uncertain_answer import UncertainAnswer
 
 
@@ -14,13 +14,14 @@ class LogisticItems:
 
     def __init__(self, loadings: Tensor, intercept: Tensor, guessing: Tensor | None = None) -> None:
         self.device = loadings.device
-        self._loadings, self._intercept, self._guessing = loadings, intercept, guessing
+        self._loadings, self._slope, self._intercept = loadings, loadings.T[:1], intercept[None]
+        self._guessing = None if guessing is None else guessing[None]
 
     def linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         logit, loadings = self._logit(ability, items)
         if self._guessing is None:
             return logit, loadings
-        log_right, log_wrong = log_chances(logit, self._guessing.take(items))
+        log_right, log_wrong = log_chances(logit, lookup(self._guessing, items))
         return log_right - log_wrong, loadings * (logsigmoid(logit) - log_right).exp()[..., None]
 
     def anticipate(self, belief: Belief, items: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,14 +30,14 @@ class LogisticItems:
 
     def _uncertain_answer(self, belief: Belief, items: Tensor) -> tuple[UncertainAnswer, Tensor]:
         logit, loadings = self._logit(belief.mean, items)
-        guessing = None if self._guessing is None else self._guessing.take(items)
+        guessing = None if self._guessing is None else lookup(self._guessing, items)
         return UncertainAnswer(logit, quadratic_form(loadings, belief.covariance), guessing), loadings
 
     def _logit(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        intercept = self._intercept.take(items)
+        intercept = lookup(self._intercept, items)
         if ability.shape[1] == 1:
-            slope = self._loadings.take(items)
-            return torch.addcmul(intercept, slope, ability), slope[..., None]
+            slope = lookup(self._slope, items)
+            return torch.addcmul(intercept, slope, ability), slope.unsqueeze(2)
         loadings = embedding(items, self._loadings)
         product = ability @ loadings[0].T if len(items) == 1 else (ability[:, None] @ loadings.mT)[:, 0]
         return product + intercept, loadings

@@ -3,16 +3,18 @@
 import math
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from uats_pipeline.models.small_matrices import diagonals
 
 _TINY = 1e-9
+_ONE = torch.tensor(1.0)
 
 
 def attenuation(variance: Tensor) -> Tensor:
     """The k for which the mean of sigmoid(x), over a normal x, is close to sigmoid(k * mean of x) (MacKay, 1992)."""
-    return (variance * (math.pi / 8) + 1).rsqrt()
+    return torch.add(_ONE, variance, alpha=math.pi / 8).rsqrt()
 
 
 def flatten_to_mean_curve(parameters: Tensor, uncertainty: Tensor) -> None:
@@ -35,11 +37,13 @@ class UncertainAnswer:
     @cached_property
     def information(self) -> Tensor:
         """The expected square of `score`. The variance of x is expected to fall by this times its square."""
-        return self.scale.square() * self.knows * (1 - self.knows) * self._earned
+        information = torch.addcmul(self.knows, self.knows, self.knows, value=-1) * self.scale.square()
+        return information if self.guessing is None else information * self._earned
 
     def score(self, correct: Tensor) -> Tensor:
         """The derivative of the answer's log chance in the mean of x."""
-        return self.scale * (correct - self.chance) * self._earned / self._unguessed
+        score = self.scale * (correct - self.chance)
+        return score if self.guessing is None else score * self._share_known
 
     def curvature(self, correct: Tensor) -> Tensor:
         """Minus its second derivative. A right answer that may be a guess can make it negative."""
@@ -49,10 +53,10 @@ class UncertainAnswer:
         return self.scale.square() * misses * (self.knows * (1 - lucky) - lucky * self._earned * misses)
 
     @cached_property
-    def _earned(self) -> Tensor | float:
+    def _earned(self) -> Tensor:
         """The chance that a right answer was no guess."""
-        return 1.0 if self.guessing is None else self._unguessed * self.knows / self.chance.clamp(min=_TINY)
+        return self._share_known if self.guessing is None else (1 - self.guessing) * self._share_known
 
     @cached_property
-    def _unguessed(self) -> Tensor | float:
-        return 1.0 if self.guessing is None else 1 - self.guessing
+    def _share_known(self) -> Tensor:
+        return self.knows / self.chance.clamp(min=_TINY)

@@ -55,8 +55,9 @@ class Sitting:
         self._test, self._ticket, self._item_ids, self._index = test, ticket, item_ids, index
         # The loop needs a slot even when nothing is available.
         items = torch.arange(len(item_ids)) if ticket.available is None else torch.tensor(ticket.available or [0])
-        available = torch.full((1, len(items)), ticket.available != [])
-        self._state = test.start(Pool(items[None], available, torch.tensor([ticket.key])))
+        count = 0 if ticket.available == [] else len(items)
+        available = torch.full((1, len(items)), count > 0)
+        self._state = test.start(Pool(items[None], available, torch.tensor([ticket.key]), count))
         self._stages: list[Stage] = []
         self._open: Testlet | None = None
         self._reason = int(self._state.stop_reason)

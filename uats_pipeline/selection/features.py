@@ -3,13 +3,12 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.sittings import Sittings, Testlet
 from uats_pipeline.models.interface import Belief
 from uats_pipeline.models.skills import rarest_skills, skill_matrix
-from uats_pipeline.models.small_matrices import quadratic_form
+from uats_pipeline.models.small_matrices import lookup, quadratic_form
 
 FEATURE_COUNT = 14
 TESTLET_FEATURE_COUNT = 3
@@ -30,9 +29,13 @@ class CandidateFeatures:
             table["proportion_correct"].to_numpy(),
             np.sqrt(skill_shares[skills[:, 0]]),
         ]
-        standardized = np.stack([_standardize(column) for column in described], axis=1)
+        standardized = np.stack([_standardize(column) for column in described])
         self._item_features = torch.as_tensor(standardized, dtype=torch.float32, device=self._model.device)
-        self._skills = torch.as_tensor(skills, device=self._model.device)
+        self._skills = [
+            torch.as_tensor(column.copy(), device=self._model.device)[None]
+            for rank, column in enumerate(skills.T)
+            if rank == 0 or column.any()
+        ]
         self._skill_count = len(skill_shares)
 
     def __call__(self, sittings: Sittings, items: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -45,12 +48,14 @@ class CandidateFeatures:
         columns = [
             logit,
             logit.abs(),
-            gradient.norm(dim=-1) - 1,
+            (gradient.squeeze(2).abs() if gradient.shape[2] == 1 else gradient.norm(dim=-1)) - 1,
             quadratic_form(gradient, belief.covariance).sqrt() - 0.5,
             *self._skill_history(sittings, items),
             *(column[:, None].expand_as(logit) for column in of_student),
         ]
-        return torch.cat([torch.stack(columns, dim=-1), embedding(items, self._item_features)], dim=-1), of_testlet
+        # Each feature is written in one piece, and the network's first product does the transposing.
+        of_item = self._item_features.index_select(1, items.flatten()).view(-1, *items.shape)
+        return torch.stack([*columns, *of_item]).permute(1, 2, 0), of_testlet
 
     def _likeness(self, belief: Belief, testlet: Testlet, items: Tensor, logit: Tensor, gradient: Tensor) -> Tensor:
         """How like the testlet's likest earlier pick each candidate is: in its curve, its direction and its skill."""
@@ -58,7 +63,7 @@ class CandidateFeatures:
         product = gradient @ picked_gradient.mT
         size, picked_size = gradient.square().sum(-1)[..., None], picked_gradient.square().sum(-1)[:, None]
         distance = (logit[..., None] - picked_logit[:, None]).square() + size + picked_size - 2 * product
-        skill, picked_skill = self._skills[:, 0][items][..., None], self._skills[:, 0][testlet.items][:, None]
+        skill, picked_skill = lookup(self._skills[0], items)[..., None], lookup(self._skills[0], testlet.items)[:, None]
         likeness = [
             1 / (1 + distance / (_NEAR**2 * size + 1e-9)),
             product * (size * picked_size + 1e-12).rsqrt(),
@@ -70,18 +75,24 @@ class CandidateFeatures:
         """How often each candidate's skills were asked, and how surprising those answers still are."""
         asked_logit, _ = self._model.linearize(sittings.belief.mean, sittings.asked_items)
         was_asked = sittings.was_asked.to(asked_logit.dtype)
-        asked_skills = self._skills[sittings.asked_items].flatten(1)
-        candidate_skills = self._skills[items]
+        residuals = (sittings.answers - asked_logit.sigmoid_()).mul_(was_asked)
+        asked_skills, candidate_skills = self._skills_of(sittings.asked_items), self._skills_of(items)
 
         def total_by_skill(per_answer: Tensor) -> Tensor:
             totals = per_answer.new_zeros(len(items), self._skill_count)
-            totals.scatter_add_(1, asked_skills, per_answer.repeat_interleave(_SKILLS_PER_ITEM, dim=1))
+            for skills in asked_skills:
+                totals.scatter_add_(1, skills, per_answer)
             totals[:, 0] = 0
-            return totals.gather(1, candidate_skills.flatten(1)).view_as(candidate_skills)
+            return totals
 
-        times_asked = total_by_skill(was_asked).log1p()
-        surprise = total_by_skill(was_asked * (sittings.answers - asked_logit.sigmoid()))
-        return [times_asked[..., 0], times_asked.mean(-1), surprise[..., 0].abs()]
+        counts = total_by_skill(was_asked).log1p_()
+        times_asked = [counts.gather(1, skills) for skills in candidate_skills]
+        surprise = total_by_skill(residuals).gather(1, candidate_skills[0])
+        return [times_asked[0], sum(times_asked[1:], times_asked[0]) / _SKILLS_PER_ITEM, surprise.abs_()]
+
+    def _skills_of(self, items: Tensor) -> list[Tensor]:
+        """The rarest first. A bank whose items have fewer skills has fewer tensors here."""
+        return [lookup(skills, items) for skills in self._skills]
 
 
 def _standardize(values: np.ndarray) -> np.ndarray:

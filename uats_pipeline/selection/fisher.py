@@ -23,7 +23,7 @@ class FisherSelector:
         tail = logit.abs_().neg_().sigmoid_()
         # With one dimension, S scales all of a student's scores alike, and need not be computed.
         reach = (
-            gradient[..., 0].square()
+            gradient.squeeze(2).square()
             if gradient.shape[2] == 1
             else quadratic_form(gradient, sittings.belief.covariance)
         )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from uats_pipeline.administration.interfaces import SelectorContext
+from uats_pipeline.administration.masking import masked
 from uats_pipeline.administration.sittings import Sittings
 from uats_pipeline.selection.balance import ResidualBalance
 from uats_pipeline.selection.features import FEATURE_COUNT, TESTLET_FEATURE_COUNT, CandidateFeatures
@@ -35,7 +36,7 @@ class StructureNetwork(nn.Module):
 
     def forward(self, features: Tensor, of_testlet: Tensor | None) -> tuple[Tensor, Tensor]:
         """Each candidate's correction (S, K), and the hidden units behind it."""
-        first, silu = self.first(features), nn.functional.silu
+        first, silu = self.first(features.flatten(0, 1)).unflatten(0, features.shape[:2]), nn.functional.silu
         if of_testlet is None:
             hidden = silu(self.second(silu(first)))
             return self.output(hidden)[..., 0], hidden
@@ -99,7 +100,7 @@ class UatsSelector:
         eligible = sittings.eligible
         if self._strong_start is None:
             return torch.arange(eligible.shape[1], device=eligible.device).expand_as(eligible), 0.0
-        gain = torch.where(eligible, self._strong_start(sittings.belief, sittings.pool.items, sittings.testlet), -1)
+        gain = masked(self._strong_start(sittings.belief, sittings.pool.items, sittings.testlet), eligible)
         # In slot order, so that ties fall the same way whatever the padding or the device.
         slots = gain.topk(min(self._shortlist, gain.shape[1]), sorted=False).indices.sort().values
         return slots, gain.gather(1, slots).clamp_(min=1e-30).log_()

@@ -23,6 +23,10 @@ class FixedLength:
                 f"{self.max_questions}."
             )
 
+    @property
+    def earliest_stop(self) -> int:
+        return self.max_questions if type(self) is FixedLength else self.min_questions
+
     def reasons(self, progress: Progress) -> Tensor:
         at_length = (progress.questions >= self.max_questions) * int(StopReason.LENGTH_REACHED)
         if (early := self._early(progress)) is None:

@@ -76,7 +76,9 @@ def test_becat(bank):
         for i, j, y, z in product(range(ITEMS), range(ITEMS), (0, 1), (0, 1)):
             chance = (p[i] if y else 1 - p[i]) * (p[j] if z else 1 - p[j])
             distance[i, j] += (i != j) * chance * np.linalg.norm((p[i] - y) * a[i] - (p[j] - z) * a[j])
-        assert pick == min(set(range(ITEMS)) - set(asked), key=lambda j: distance[:, [*asked, j]].min(1).sum())
+        # Two items that help only each other tie exactly, so it is the pick's value that must be the least.
+        left = {j: distance[:, [*asked, j]].min(1).sum() for j in set(range(ITEMS)) - set(asked)}
+        assert left[pick] == pytest.approx(min(left.values()), rel=1e-9)
 
 
 def test_becats_check_value():

@@ -88,8 +88,8 @@ class MirtEstimation:
         record = Convergence(self._options.tolerance or _TOLERANCE)
         responses = sum(block.products.count for block in self._blocks)
         while not record.is_over(self._options.max_iterations, at_least=_VARIANCE_STEPS.stop):
-            progress, *derivatives = self._weigh(items)
-            items = self._move_students(self._item_move(*derivatives, iteration=record.iterations))
+            progress, gradient, information, blur = self._weigh(items)
+            items = self._move_students(self._item_move(gradient, information, blur, record.iterations))
             if not self.parameters[:, : self._dimensions].abs().max() < _RUNAWAY_LOADING:
                 record.add(-math.inf, math.inf)
                 break

@@ -1,5 +1,6 @@
 """The matrix products of calibration, stored sparse or dense, whichever is faster for the log."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +39,9 @@ class ResponseProducts:
             self.present = torch.ones_like(self.outcomes)
         self.observed, self.correct = self.matrix(self.present), self.matrix(self.outcomes)
         self.correct_t = self.transposed(self.outcomes)
-        self.observed_t = self.present.T if self._is_dense else SparseRows(*self._by_item[:2], self.present)
+        self.observed_t = (
+            replace(self.correct_t, values=self.present) if isinstance(self.correct_t, SparseRows) else self.present.T
+        )
 
     def matrix(self, per_response: Tensor) -> Tensor | SparseRows:
         """Students x items, to multiply by. The values must be 0 where there is no response."""

@@ -22,3 +22,7 @@ def resolve_device(device: str | torch.device = "auto") -> torch.device:
 def cells_per_batch(device: torch.device) -> int:
     """Students x candidate items in one batch: enough to fill a GPU, or few enough to stay in CPU cache."""
     return 2**25 if device.type == "cuda" else 2**18
+
+
+LEAST_CELLS_PER_STUDENT = 256
+"""A student's belief and a selector's hidden units take room too, however few the candidates are."""

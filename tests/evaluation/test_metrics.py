@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 from uats_pipeline.evaluation.comparison import compare, questions_to_match
 from uats_pipeline.evaluation.diagnostics import reliability
-from uats_pipeline.evaluation.intervals import interval, resampled_metrics
+from uats_pipeline.evaluation.intervals import interval, resampled_means, resampled_metrics
 from uats_pipeline.evaluation.methods import REFERENCE, Method
 from uats_pipeline.evaluation.metrics import metrics_by_length
 
@@ -75,3 +75,11 @@ def test_reliability_tells_true_chances_from_overconfident_ones():
     ]
     assert gaps[0] < 0.03
     assert gaps[1] > 0.1
+
+
+def test_among_very_many_students_the_interval_still_has_the_textbook_width():
+    """The values rise with the ids, so sets of students that were not random would narrow it."""
+    values = pd.DataFrame({"value": np.sort(np.random.default_rng(0).exponential(size=65_000))})
+    estimate, low, high = interval(resampled_means(values, pd.Series(values.index), seed=0))[:, 0]
+    assert estimate == pytest.approx(values["value"].mean())
+    assert high - low == pytest.approx(2 * 1.96 * values["value"].sem(), rel=0.1)

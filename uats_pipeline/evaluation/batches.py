@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from uats_pipeline.administration.sittings import Pool
-from uats_pipeline.devices import cells_per_batch
+from uats_pipeline.devices import LEAST_CELLS_PER_STUDENT, cells_per_batch
 from uats_pipeline.evaluation.folds import can_be_evaluated
 from uats_pipeline.models.matrix import ResponseMatrix
 
@@ -103,7 +103,7 @@ class _Rows:
 def _cut(by_size: np.ndarray, sizes: np.ndarray, max_cells: int, max_students: int) -> list[np.ndarray]:
     groups = []
     while len(by_size):
-        next_sizes = sizes[by_size[: min(max_students, max_cells)]]
+        next_sizes = sizes[by_size[: min(max_students, max_cells // LEAST_CELLS_PER_STUDENT)]]
         cells = next_sizes * np.arange(1, len(next_sizes) + 1)
         # A batch also ends where a few heavy users would fill it with padding.
         fits = (cells <= max_cells) & (cells - np.cumsum(next_sizes) <= max_cells // 8)

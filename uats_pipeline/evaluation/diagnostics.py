@@ -7,6 +7,7 @@ from uats_pipeline.evaluation.comparison import questions_to_match
 from uats_pipeline.evaluation.groups import LEAST_STUDENTS
 from uats_pipeline.evaluation.metrics import metrics_by_length
 from uats_pipeline.evaluation.replay import chances_by_length
+from uats_pipeline.ids import are_among
 
 GROUP_COLUMNS = [
     "group",
@@ -43,13 +44,15 @@ def by_group(
     endings = traces.drop_duplicates("student_id", keep="last")
     rows = []
     for name, members in groups.groupby(groups, observed=True):
-        own, ended = (table[table["student_id"].isin(members.index)] for table in (predictions, endings))
+        own, ended = (table[are_among(table["student_id"], members.index)] for table in (predictions, endings))
         if len(ended) < LEAST_STUDENTS:
             continue
         metrics = metrics_by_length(own)
         to_match = np.nan
         if reference is not None:
-            target = metrics_by_length(reference[reference["student_id"].isin(members.index)])["auc"].to_numpy()[-1:]
+            target = metrics_by_length(reference[are_among(reference["student_id"], members.index)])["auc"].to_numpy()[
+                -1:
+            ]
             to_match = questions_to_match(metrics["auc"].to_numpy()[None], target)[0]
         excess = chances_by_length(own)[-1].mean() - own["correct"].mean()
         lengths = ended["question"].mean(), ended["standard_error"].mean()

@@ -8,7 +8,8 @@ from uats_pipeline.evaluation.metrics import hits, log_losses, placements
 from uats_pipeline.evaluation.replay import chances_by_length
 
 RESAMPLES = 1000
-_CELLS_PER_CHUNK = 2**24
+_CELLS_PER_CHUNK = 2**21
+_MOST_UNITS = 10_000
 
 
 def resampled_metrics(
@@ -66,8 +67,12 @@ def interval(resampled: np.ndarray) -> np.ndarray:
 
 
 def _resampled_totals(by_student: np.ndarray, resamples: int, seed: int) -> np.ndarray:
-    students = len(by_student)
     rng = np.random.default_rng(seed)
+    if len(by_student) > _MOST_UNITS:
+        # Totals of random sets of students are as independent as the students are, so the sets can be drawn whole.
+        unit = rng.permutation(len(by_student)) % _MOST_UNITS
+        by_student = np.stack([np.bincount(unit, column) for column in by_student.T], axis=1)
+    students = len(by_student)
     totals = [by_student.sum(0, keepdims=True)]
     chunk = max(_CELLS_PER_CHUNK // students, 1)
     for start in range(0, resamples, chunk):

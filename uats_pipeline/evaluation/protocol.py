@@ -7,6 +7,7 @@ import pandas as pd
 
 from uats_pipeline.checks import Check
 from uats_pipeline.evaluation.folds import can_be_evaluated, default_test_length, query_flags
+from uats_pipeline.ids import are_among
 from uats_pipeline.models.linkage import describe_unlinked
 from uats_pipeline.models.matrix import ResponseMatrix
 
@@ -37,7 +38,7 @@ def settle_protocol(
     tested = folds.loc[folds["role"] == "test", "student_id"]
     is_complete = (folds.groupby("fold")["student_id"].agg(["size", "nunique"]) == len(usable)).all(axis=None)
     is_disjoint = bool(is_complete and tested.is_unique)
-    roles = folds[folds["student_id"].isin(responses.student_ids[usable])].groupby("fold")["role"].nunique()
+    roles = folds[are_among(folds["student_id"], responses.student_ids[usable])].groupby("fold")["role"].nunique()
     is_filled = len(roles) > 0 and bool((roles == 3).all())
     summary = f"{usable.sum():,} of {len(usable):,} students have enough responses for a test of {length}"
     if len(usable) - usable.sum() > usable.sum() and length > 1:

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool
-from uats_pipeline.devices import cells_per_batch
+from uats_pipeline.devices import LEAST_CELLS_PER_STUDENT, cells_per_batch
 from uats_pipeline.evaluation.traces import Trace
 from uats_pipeline.hashing import mix, uniform
 from uats_pipeline.models.interface import ResponseModel
 
-# Students who share their items need no copy each of the items' parameters, so more of them fit in a batch.
-_SHARED_ITEMS_GAIN = 4
+# Students who share their items need no copy each of the items' parameters, so on the CPU more of them fit a batch.
+_SHARED_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ def standard_abilities(model: ResponseModel, count: int, key: int) -> Tensor:
 def on_items(model: ResponseModel, items: Tensor, truth: Tensor, key: int) -> Iterator[VirtualStudents]:
     """Batches of students who may each be asked any of `items`."""
     keys = mix(torch.arange(len(truth), device=model.device), key)
-    size = max(_SHARED_ITEMS_GAIN * cells_per_batch(model.device) // len(items), 1)
+    cells = cells_per_batch(model.device)
+    size = max(min(max(cells, _SHARED_CELLS // truth.shape[1]) // len(items), cells // LEAST_CELLS_PER_STUDENT), 1)
     for abilities, student_keys in zip(truth.split(size), keys.split(size), strict=True):
         available = truth.new_ones(len(abilities), len(items), dtype=torch.bool)
         yield VirtualStudents(model, Pool(items[None], available, student_keys, len(items)), abilities)
@@ -56,9 +57,9 @@ def on_pools(model: ResponseModel, pools: list[Pool], count: int, key: int) -> I
     """About `count` students who each borrow a real student's pool, so that their tests are like a replay's."""
     share = count / sum(len(pool.available) for pool in pools)
     for pool in pools:
-        size = len(pool.available)
+        size, width = len(pool.available), max(pool.items.shape[1], LEAST_CELLS_PER_STUDENT)
         numbers = torch.arange(math.ceil(share * size), device=model.device)
-        for part in numbers.split(max(cells_per_batch(model.device) // pool.items.shape[1], 1)):
+        for part in numbers.split(max(cells_per_batch(model.device) // width, 1)):
             rows = part * size // len(numbers)
             borrowed = Pool(
                 pool.items[rows], pool.available[rows], mix(mix(pool.student_keys[rows], key), part), pool.assured

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from uats_pipeline.errors import UatsError
 from uats_pipeline.hashing import mix, text_keys
+from uats_pipeline.ids import are_among
 from uats_pipeline.ingest.log import ResponseLog
 
 
@@ -79,7 +80,7 @@ class ResponseMatrix:
 
     def of_students(self, student_ids: pd.Series | pd.Index) -> "ResponseMatrix":
         """The rows of these students. Every item keeps its index."""
-        return self.of_rows(self.student_ids.isin(student_ids))
+        return self.of_rows(are_among(self.student_ids, student_ids))
 
     def sample(self, students: int, key: int) -> "ResponseMatrix":
         """At most this many students, chosen by a hash of their ids."""

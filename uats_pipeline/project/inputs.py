@@ -8,6 +8,7 @@ from uats_pipeline.errors import UatsError, suggest
 from uats_pipeline.evaluation.folds import students_in_role
 from uats_pipeline.evaluation.groups import reportable_groups
 from uats_pipeline.evaluation.protocol import Protocol
+from uats_pipeline.ids import are_among
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.project.step import FOLDS, LOG
@@ -39,7 +40,7 @@ def stored_bank(work: Work, step: str) -> Bank:
 def responses_of(work: Work, students: pd.Index, columns: list[str]) -> pd.DataFrame:
     """These columns of the log, which the response matrix may lack."""
     table = work[LOG].table("responses", ["student_id", "item_id", *columns])
-    return table[table["student_id"].isin(students) & ~table["item_id"].isin(work.settings.exclude_items)]
+    return table[are_among(table["student_id"], students) & ~table["item_id"].isin(work.settings.exclude_items)]
 
 
 # Steps that share a process read the log once. Two `Stored` are equal if their files are.

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from uats_pipeline.errors import UatsError
 from uats_pipeline.hashing import mix, salt, text_keys
+from uats_pipeline.ids import are_among
 from uats_pipeline.stopping.settings import MasterySettings
 
 NO_SKILL = "(no skill)"
@@ -40,7 +41,7 @@ class Sequences:
         return len(self.length)
 
     def of_students(self, student_ids: pd.Series) -> "Sequences":
-        return self._where(pd.Index(self.student_id).isin(student_ids))
+        return self._where(are_among(self.student_id, student_ids))
 
     def judgeable_after(self, questions: int) -> "tuple[Sequences, np.ndarray]":
         """Those with 3 or more responses after that many, and the mean score of those responses; or the true levels."""

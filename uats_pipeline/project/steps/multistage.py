@@ -144,15 +144,11 @@ def replays(work: Work, design: str, fold: int, model: str, models: list[str]) -
         outcomes["simulated", name] = simulate_design(test, same.bank, items, f"fold {fold}", work.settings.seed)
     students = same.test_students(_MOST_TEST_STUDENTS)
     if not students.is_empty:
-        tests = {
-            MST: multistage_test(same.context, made, same.constraints),
-            SAME_MODEL: searched[model],
-            BEST_MODEL: searched[best],
-        }
-        for name, test in tests.items():
-            result = students.run(test)
+        panel = multistage_test(same.context, made, same.constraints)
+        results = {each: students.run(test) for each, test in searched.items()}
+        for name, result in ((MST, students.run(panel)), (SAME_MODEL, results[model]), (BEST_MODEL, results[best])):
             outcomes["replay", name] = result.predictions, result.traces
-        files["routes.parquet"] = _routes(tests[MST], students)
+        files["routes.parquet"] = _routes(panel, students)
     uses = pd.DataFrame(
         {"source": source, "method": name, "questions": len(traces) / traces["student_id"].nunique()}
         | exposure_statistics(traces["student_id"], traces["item_id"], len(same.bank))

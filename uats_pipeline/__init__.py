@@ -4,8 +4,9 @@ The exports are lazy, so importing one numerical module never loads Dagster or D
 """
 
 import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from uats_pipeline.exports import lazy_exports
 
 if TYPE_CHECKING:
     from uats_pipeline.administration.settings import ConstraintSettings as ConstraintSettings
@@ -36,9 +37,4 @@ _HOMES = {
     "simulate_log": "ingest.simulator",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)

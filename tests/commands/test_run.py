@@ -41,9 +41,10 @@ def test_parallel_steps_give_the_same_bytes(finished_project, tmp_path):
     shutil.copytree(
         finished_project[0], tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("output", ".dagster")
     )
-    (tmp_path / "resources/wide.yaml").write_text("compute: {parallel_steps: 2, threads: 1}")
+    (tmp_path / "resources/wide.yaml").write_text("compute: {parallel_steps: 2, threads: 1, device: cpu}")
     result = uats("run", "answers", "--resources", "wide", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+    assert "DEBUG" not in result.stderr
     assert stored_bytes(tmp_path / "output") == stored_bytes(finished_project[0] / "output")
 
 

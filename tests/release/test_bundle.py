@@ -59,3 +59,12 @@ def test_scoring_keeps_every_student_and_gives_a_sittings_ability(released, tmp_
         [sitting.ability, sitting.standard_error, 1], abs=1e-4
     )
     assert scores["ability"].isna().sum() == 2
+
+
+def test_files_whose_names_differ_after_a_dot_keep_scores_of_their_own(released, tmp_path):
+    shutil.copytree(released[0], tmp_path, dirs_exist_ok=True)
+    first, second = load_release(tmp_path / "output/exam").item_ids[:2]
+    for name in ("2027.01.csv", "2027.02.csv"):
+        (tmp_path / name).write_text(f"student,{first},{second}\nann,1,0\nbo,0,1\n")
+        assert uats("score", "exam", name, cwd=tmp_path).returncode == 0
+        assert (tmp_path / "output/exam/scores" / name).exists()

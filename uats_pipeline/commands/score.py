@@ -34,7 +34,7 @@ def score(
     """The file is read by the rules that the release's own log was, and marked against the same key."""
     store = project.stored(name, resources)
     release = load_release(str(store.folder), version)
-    target = output or store.folder / "scores" / f"{file_name(file).split('.')[0]}.csv"
+    target = output or store.folder / "scores" / f"{Path(file_name(file)).stem.removesuffix('.csv')}.csv"
     if target.suffix.lower() not in (".csv", ".parquet") or (output and output.resolve() == Path(file).resolve()):
         raise UatsError("--output must name a .csv or .parquet file, other than the one to score.")
     rules = {key: value for key, value in release.manifest["settings"].items() if key in ReadSettings.model_fields}

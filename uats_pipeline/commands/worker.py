@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from uats_pipeline.defs.build import PRELOADED
+from uats_pipeline.defs.build import STEP_PROCESS
 from uats_pipeline.defs.cluster import STEP_QUEUE, require_libraries, run_worker
 from uats_pipeline.defs.resources.compute import GPU_QUEUE
 from uats_pipeline.errors import UatsError
@@ -17,7 +17,5 @@ def worker(project: Project, resources: str, queue: str, steps: int) -> None:
         raise UatsError(f"resources/{resources}.yaml has no `celery` section, so its runs use no workers.")
     require_libraries()
     settings.require_environment()
-    # Loaded once here, so that each step's process starts with them.
-    for module in PRELOADED:
-        import_module(module)
+    import_module(STEP_PROCESS)
     run_worker(settings, _QUEUES[queue], steps)

@@ -17,13 +17,7 @@ from uats_pipeline.project.folder import Project
 from uats_pipeline.project.plan import plan
 from uats_pipeline.project.resources import ResourceSettings
 
-PRELOADED = [
-    "uats_pipeline.project.steps.bundle",
-    "uats_pipeline.defs.build",
-    "torch._dynamo",
-    "dagster._core.storage.event_log",
-    "dagster._core.storage.runs",
-]
+STEP_PROCESS = "uats_pipeline.defs.step_process"
 
 
 def build_defs(
@@ -42,7 +36,7 @@ def build_defs(
     triggers = [trigger for dataset in datasets for trigger in automation(project, resources, dataset)]
     return dg.Definitions(
         assets=[
-            step_asset(dataset, step, on_cluster=resources.celery is not None)
+            step_asset(dataset, step, resources)
             for dataset in datasets
             for name, step in plan(dataset.settings).items()
             if only is None or name in only
@@ -84,6 +78,6 @@ def _executor(resources: ResourceSettings) -> dg.ExecutorDefinition:
         return dg.in_process_executor
     options = {
         "max_concurrent": resources.compute.parallel_steps,
-        "start_method": {"forkserver": {"preload_modules": PRELOADED}},
+        "start_method": {"forkserver": {"preload_modules": [STEP_PROCESS]}},
     }
     return dg.multiprocess_executor.configured(options)

@@ -67,7 +67,7 @@ def _sheets(file: SourceFile, path: Path, wanted: str | None) -> list[Table]:
         names = [wanted]
     tables: list[Table] = []
     for name in names:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         limits.refuse_past(limits.MAX_ROWS, sheet.total_height * sheet.total_width, "cells", file.name)
         label = file.name if len(names) == 1 else f"{file.name} [{name}]"
         tables.append(GridTable(label, sheet.to_python(skip_empty_area=False)))

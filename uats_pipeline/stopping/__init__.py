@@ -1,7 +1,8 @@
 """BAMA, and the stopping rules: who is finished, and why. The exports are lazy, so settings load no torch."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from uats_pipeline.exports import lazy_exports
 
 if TYPE_CHECKING:
     from uats_pipeline.stopping.belief import Belief as Belief
@@ -24,9 +25,4 @@ _HOMES = {
     "assess": "practice",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -11,16 +11,15 @@ from uats_pipeline.defs.naming import asset_key, group_name
 from uats_pipeline.defs.resources.compute import GPU_POOL, GPU_QUEUE, Compute
 from uats_pipeline.defs.resources.storage import Storage
 from uats_pipeline.project.dataset import Dataset
+from uats_pipeline.project.resources import ResourceSettings
 from uats_pipeline.project.results import Results
 from uats_pipeline.project.step import LOG, Step
 from uats_pipeline.project.work import Work
 
 
-def step_asset(dataset: Dataset, step: Step, *, on_cluster: bool) -> dg.AssetsDefinition:
+def step_asset(dataset: Dataset, step: Step, resources: ResourceSettings) -> dg.AssetsDefinition:
     key, settings = asset_key(dataset, step.name), dataset.settings
     about = {"about": settings.description, "how to get the data": settings.how_to_get} if step.name == LOG else {}
-    # On a cluster, the workers that listen to the queue set how many train at once.
-    placement: dict[str, Any] = {"op_tags": {"dagster-celery/queue": GPU_QUEUE}} if on_cluster else {"pool": GPU_POOL}
 
     @dg.asset(
         key=key,
@@ -32,7 +31,7 @@ def step_asset(dataset: Dataset, step: Step, *, on_cluster: bool) -> dg.AssetsDe
             dg.AssetCheckSpec(name, asset=key, description=description, blocking=name in step.checks)
             for name, description in {**step.checks, **step.advice}.items()
         ],
-        **placement if step.trains else {},
+        **_placement(resources) if step.trains else {},
     )
     def asset(
         context: dg.AssetExecutionContext, storage: Storage, compute: Compute
@@ -57,6 +56,13 @@ def step_asset(dataset: Dataset, step: Step, *, on_cluster: bool) -> dg.AssetsDe
         )
 
     return asset
+
+
+def _placement(resources: ResourceSettings) -> dict[str, Any]:
+    """What limits how many steps train at once. On a cluster, it is the workers that listen to the queue."""
+    if resources.celery:
+        return {"op_tags": {"dagster-celery/queue": GPU_QUEUE}}
+    return {} if resources.compute.device == "cpu" else {"pool": GPU_POOL}
 
 
 def _results(checks: list[Check], step: Step) -> list[dg.AssetCheckResult]:

@@ -5,7 +5,8 @@ their answers to the earlier ones, by one exact sum over a grid.
 """
 
 import subprocess
-import time
+import timeit
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -45,16 +46,15 @@ def compare(title, truth, item_type, model, **structure):
             print(f"  {name} did not finish: {type(failure).__name__}")
             continue
         fitted[name] = predictions(answers, table.filter(regex=r"^a\d").to_numpy(), *table[["d", "g"]].to_numpy().T)
-        print(f"  {name:16}{seconds:5.2f} s; from the truth: {np.abs(fitted[name] - best).mean():.4f}")
+        print(f"  {name:16}{seconds:6.3f} s; from the truth: {np.abs(fitted[name] - best).mean():.4f}")
     for prior in (None, "estimated"):
-        start = time.perf_counter()
-        weights = calibrate(log, model, prior=prior, device="cpu", **structure).weights
-        seconds = time.perf_counter() - start
+        fit = partial(calibrate, log, model, prior=prior, device="cpu", **structure)
+        weights, seconds = fit().weights, np.median(timeit.repeat(fit, number=1, repeat=5))
         parts = {name: value.double().numpy() for name, value in weights.items()}
         ours = predictions(answers, parts["loadings"], parts["intercept"], parts.get("guessing", 0))
         gap = np.abs(ours - fitted.get("R mirt", np.nan))
         print(
-            f"  prior={prior!s:10}{seconds:5.2f} s; from R mirt: mean {gap.mean():.4f}, 99th percentile "
+            f"  prior={prior!s:10}{seconds:6.3f} s; from R mirt: mean {gap.mean():.4f}, 99th percentile "
             f"{np.quantile(gap, 0.99):.4f}; from the truth: {np.abs(ours - best).mean():.4f}"
         )
 

@@ -15,7 +15,7 @@ PEERS = {"theta-irt (warm)": python_peer("theta-irt"), "Python mirt": python_pee
 def row(name, seconds, ours, discrimination, difficulty, truth):
     errors = [discrimination - truth["discrimination"], difficulty - truth["difficulty"]]
     rmse = " ".join(f"{np.sqrt(np.mean(error**2)):8.4f}" for error in errors)
-    print(f"  {name:20}{seconds:8.2f} s{seconds / ours:8.1f}x {rmse}", flush=True)
+    print(f"  {name:20}{seconds:8.3f} s{seconds / ours:8.1f}x {rmse}", flush=True)
 
 
 def measure(students, items, responses_per_student):

@@ -57,3 +57,13 @@ def test_small_groups_and_students_in_two_groups_are_left_out():
         {"student_id": [*map(str, range(55)), "0"], "group": ["a"] * 21 + ["b"] * 30 + ["c"] * 4 + ["b"]}
     )
     assert reportable_groups(responses).value_counts(sort=False).to_dict() == {"b": 30, "a": 20}
+
+
+def test_an_item_that_tells_nothing_of_ability_comes_first_though_it_is_not_clearly_miskeyed():
+    rng = np.random.default_rng(3)
+    logits = 1.3 * rng.normal(size=(600, 1)) - rng.normal(size=30)
+    logits[:, 17] = -1
+    log = log_of_matrix(draw_answers(rng, logits))
+    table = review_bank(ResponseMatrix.from_log(log), calibrate(log), reportable_groups(log.responses)).bank_review
+    assert table.loc[0, ["item_id", "weak", "miskeyed"]].tolist() == ["q0017", True, False]
+    assert table["weak"].sum() == 1

@@ -120,3 +120,9 @@ def test_a_workbook_with_notes_a_title_and_a_key_sheet(tmp_path):
     assert answers_of(log) == {("007", "Q1"): 0, ("1001", "Q1"): 1, ("1001", "Q2"): 0}
     assert log.items["skills"].tolist() == [["adding"], ["carrying"]]
     assert log.set_aside[["file", "row", "item_id"]].to_numpy().tolist() == [["exam.xlsx [Answers]", 5, "Q2"]]
+
+
+def test_a_student_on_two_rows_is_named(write):
+    log = read_responses(write("exam.csv", SCORES.to_csv() + "bob,1,1,1,1\n"))
+    assert answers_of(log) == EXPECTED
+    assert log.sources["remarks"][0].endswith("one student's attempts: bob")

@@ -58,3 +58,10 @@ def test_the_headline_claims_only_what_the_interval_supports(output, match, word
     assert re.search(
         words, findings(replace(load_evaluation(Store(output).open("metrics")), questions_to_match=table)).headline
     )
+
+
+def test_the_standard_test_is_not_compared_with_itself(output):
+    tables = load_evaluation(Store(output).open("metrics"))
+    found = findings(replace(tables, choices=tables.choices.query("chosen").assign(**REFERENCE._asdict())))
+    assert "(2PL + Fisher) itself" in found.headline
+    assert not any(detail.startswith("Against 2PL + Fisher") for detail in found.details)

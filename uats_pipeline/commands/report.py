@@ -3,8 +3,8 @@
 from uats_pipeline.commands.terminal import say, show_results, shown_path
 from uats_pipeline.files import write_files
 from uats_pipeline.project.folder import Project
-from uats_pipeline.project.step import METRICS, STOPPING
-from uats_pipeline.project.stored_reports import EVALUATION_PAGE, STOPPING_PAGE, load_evaluation, load_stopping
+from uats_pipeline.project.step import EVALUATION_PAGE, METRICS, STOPPING, STOPPING_PAGE
+from uats_pipeline.project.stored_reports import load_evaluation, load_stopping
 from uats_pipeline.reports.evaluation import render_evaluation
 from uats_pipeline.reports.stopping import render_stopping
 

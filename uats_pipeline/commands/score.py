@@ -11,13 +11,17 @@ from uats_pipeline.errors import UatsError, listed
 from uats_pipeline.files import write_files
 from uats_pipeline.ingest.checks import check_log
 from uats_pipeline.ingest.locations import file_name
+from uats_pipeline.ingest.log import ResponseLog
 from uats_pipeline.ingest.reader import read_unchecked
+from uats_pipeline.ingest.rows import REASONS, Fate
 from uats_pipeline.ingest.settings import ReadSettings
+from uats_pipeline.ingest.wide_sheet import WIDE_SHEET
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.step import LOG
 from uats_pipeline.project.store import Store
 from uats_pipeline.project.yaml_files import apply_assignment
 from uats_pipeline.release.release import load_release
+from uats_pipeline.reports.wording import describe_miskeyed
 
 _ROWS_SHOWN = 10
 
@@ -44,6 +48,8 @@ def score(
     settings = ReadSettings.parse(rules, "--set")
     log = read_unchecked(file, _marking(store), settings, Path.cwd())
     require(check_log(log, settings.max_unreadable_share))
+    if not any(assignment.partition("=")[0].strip() == "attempt" for assignment in assignments):
+        _refuse_namesakes(log)
     table = release.score(log)
     if not table["responses"].any():
         raise UatsError(
@@ -52,9 +58,28 @@ def score(
         )
     write_files({target: encode(target.name, table) if target.suffix.lower() == ".parquet" else _as_csv(table)})
     say(table.head(_ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep=""))
-    counts = len(table), (table["responses"] == 0).sum(), table["ignored"].sum()
-    say("\n{:,} students, {:,} with no data; {:,} responses were to items outside the release.".format(*counts))
+    say(f"\n{len(table):,} students, {(table['responses'] == 0).sum():,} with no data.")
+    for entry in log.audit[log.audit["kind"] == "set aside"].itertuples():
+        say(f"{entry.rows:,} set aside: {entry.reason} (first: {entry.example})")
+    if outside := sorted(set(log.responses["item_id"].unique()) - set(release.item_ids)):
+        say(f"{table['ignored'].sum():,} responses were to items outside the release: {listed(outside)}.")
+    if miskeyed := [item_id for item_id in release.manifest["left_out"] if item_id in outside]:
+        say(f"{describe_miskeyed(miskeyed)}. Correct the key and run again, or keep scoring without.")
     say(f"Scores: {shown_path(target)}")
+
+
+def _refuse_namesakes(log: ResponseLog) -> None:
+    """A sheet's second row for one id may be a resit, or another pupil, who would get no score of their own."""
+    sheets = log.sources["file"][log.sources["read_as"].str.startswith(WIDE_SHEET)]
+    repeats = log.set_aside[
+        (log.set_aside["reason"] == REASONS[Fate.OTHER_ATTEMPT]) & log.set_aside["file"].isin(sheets)
+    ]
+    if len(repeats):
+        raise UatsError(
+            f"More than one row has the same student: {listed(repeats['student_id'].unique())} (first: "
+            f"{repeats['file'].iloc[0]}, row {repeats['row'].iloc[0]}). Give namesakes different ids. If the rows are "
+            "one student's attempts, add --set attempt=first or attempt=last."
+        )
 
 
 def _marking(store: Store) -> pd.DataFrame | None:

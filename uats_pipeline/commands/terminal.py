@@ -47,8 +47,8 @@ def show_audit(log: "Stored") -> None:
 
 
 def show_outcome(store: "Store", until: "Stage") -> None:
-    from uats_pipeline.project.step import BUNDLE, METRICS
-    from uats_pipeline.project.stored_reports import EVALUATION_PAGE, STOPPING_PAGE, load_evaluation
+    from uats_pipeline.project.step import BUNDLE, EVALUATION_PAGE, METRICS, STOPPING_PAGE
+    from uats_pipeline.project.stored_reports import load_evaluation
     from uats_pipeline.release.shelf import Shelf
 
     if until in ("report", "release"):
@@ -57,9 +57,11 @@ def show_outcome(store: "Store", until: "Stage") -> None:
     if until == "release":
         bundle = store.open(BUNDLE)
         (verdict,), current = bundle.stamp["checks"], Shelf(store.folder).current()
-        say(f"  {verdict['message']}", style=None if verdict["passed"] else "yellow")
-        if verdict["passed"] != (current == bundle.record("release")["name"]):
-            say(f"  The current release has since been changed to {current}.")
+        name = bundle.record("release")["name"]
+        if verdict["passed"] == (current == name):
+            say(f"  {verdict['message']}", style=None if verdict["passed"] else "yellow")
+        else:
+            say(f"  These results gave release {name}. {current} was made current by hand, and stays so.")
     say(f"  Tables: {shown_path(store.folder)}")
 
 
@@ -76,7 +78,12 @@ def show_results(tables: "EvaluationTables") -> None:
         table.add_row(wording.method_name(method), *aucs, wording.length(match.value) if match else "")
     say()
     console.print(table)
-    say(f"\n  {findings(tables).headline}")
+    found = findings(tables)
+    if tables.match(tables.methods[-1]):
+        say(f"  To match: the questions needed to do as well as 2PL + Fisher does with {tables.test_length}.")
+    say(f"\n  {found.headline} {found.details[0]}")
+    if tables.run["settings"].get("test_length") is None:
+        say(f"  The length, {tables.test_length}, suits how many items a student answered. test_length sets another.")
 
 
 def _printable(text: str) -> str:

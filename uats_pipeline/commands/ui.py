@@ -12,6 +12,7 @@ from uats_pipeline.commands.report_server import LOOPBACK, serving_reports
 from uats_pipeline.commands.terminal import say
 from uats_pipeline.defs.automation import automation
 from uats_pipeline.defs.instance import open_instance
+from uats_pipeline.defs.naming import job_name
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.folder import Project
 
@@ -35,6 +36,8 @@ def ui(project: Project, resources: str, port: int) -> None:
         os.environ.update(UATS_PROJECT=str(project.folder), UATS_RESOURCES=resources, UATS_REPORT_URL=report_url)
         os.chdir(project.folder / ".dagster")
         say(f"Starting Dagster at http://{LOOPBACK}:{port} (Ctrl+C stops it)")
+        for name in project.dataset_names():
+            say(f"  {name}: http://{LOOPBACK}:{port}/locations/uats_pipeline/jobs/{job_name(project.dataset(name))}")
         arguments = [
             "-w",
             str(project.folder / "workspace.yaml"),

@@ -34,9 +34,10 @@ def build_defs(
         if uses > 1:
             raise UatsError(f"Two files in assets/ have the name {group}, apart from - and _. Rename one.")
     triggers = [trigger for dataset in datasets for trigger in automation(project, resources, dataset)]
+    storage = Storage(root=str(project.output_root(resources)), report_url=report_url)
     return dg.Definitions(
         assets=[
-            step_asset(dataset, step, resources)
+            step_asset(dataset, step, resources, storage)
             for dataset in datasets
             for name, step in plan(dataset.settings).items()
             if only is None or name in only
@@ -53,7 +54,7 @@ def build_defs(
         schedules=[trigger for trigger in triggers if isinstance(trigger, dg.ScheduleDefinition)],
         sensors=[trigger for trigger in triggers if isinstance(trigger, dg.SensorDefinition)],
         resources={
-            "storage": Storage(root=str(project.output_root(resources)), report_url=report_url),
+            "storage": storage,
             "compute": Compute(device=resources.compute.device, threads=resources.compute.threads),
         },
         executor=_executor(resources),

@@ -12,6 +12,7 @@ from uats_pipeline.models.matrix import ResponseMatrix
 
 FLAGS = {
     "miskeyed": "Abler students get it wrong more often: discrimination is below 0 by more than its error.",
+    "weak": "It tells little of ability: discrimination is under a third of the median. Check its key too.",
     "misfitting": "Its data stray from its curve: RMSD above 0.05, with p below 0.001.",
     "dif": "Moderate or large differential functioning between groups (ETS category B or C).",
     "extreme": "Over 98% of its answers are right, or under 2%.",
@@ -45,13 +46,14 @@ def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> Ban
     table = pd.concat([bank.parameters.drop(columns="flag"), fit.statistics()], axis=1)
     table = table.assign(
         miskeyed=is_miskeyed(table),
+        weak=(table["discrimination"] < table["discrimination"].median() / 3) & ~is_miskeyed(table),
         misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
         dif=table["item_id"].isin(dif["item_id"][dif["category"] != "A"]),
         extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
         thin=table["responses"] < 30,
     )
-    order = ["miskeyed", "misfitting", "dif", "thin", "extreme", "responses", "rmsd"]
-    table = table.sort_values(order, ascending=[name == "thin" for name in order], kind="stable")
+    order = ["miskeyed", "weak", "misfitting", "dif", "thin", "extreme", "fit_p"]
+    table = table.sort_values(order, ascending=[name in ("thin", "fit_p") for name in order], kind="stable")
 
     shown = table.index[:_CURVES_SHOWN]
     curves = pd.DataFrame(

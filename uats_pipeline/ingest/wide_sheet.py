@@ -17,6 +17,7 @@ from uats_pipeline.ingest.rows import Fate, SourceRows, initial_fates
 from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.wide_columns import Sheet, classify
 
+WIDE_SHEET = "wide sheet"
 _KEY_LABELS = TIERS["key"][0] | TIERS["key"][1]
 
 
@@ -70,14 +71,16 @@ def read_wide(table: HeadedTable, described: pd.DataFrame, settings: ReadSetting
     if columns.group is not None:
         frame["group"] = sheet.column(columns.group).repeat(width)
 
-    rows = SourceRows(table.name, "wide sheet", frame, outcome_column=None, may_hold_options=True)
+    rows = SourceRows(table.name, WIDE_SHEET, frame, outcome_column=None, may_hold_options=True)
     if columns.student is None:
         rows.remarks.append("no id column: students are numbered by row")
     if not table.has_header:
         rows.remarks.append("no header: items are numbered by column")
     if columns.left_out:
         names = listed(table.names[column] or f"column {column + 1}" for column in columns.left_out)
-        rows.remarks.append(f"not taken for items: {names} (an item table can list any that are)")
+        rows.remarks.append(f"not taken for items: {names}. If one is an item, list it in an item table")
+    if len(twice := students[students.duplicated() & (students != "")].unique()):
+        rows.remarks.append(f"on more than one row, so taken as one student's attempts: {listed(twice)}")
     return WideSheet(rows, item_ids, key, columns.student is not None)
 
 

@@ -44,6 +44,8 @@ class Step:
 
 LOG, FOLDS, REVIEW, METRICS, MULTISTAGE = "responses", "folds", "bank_review", "metrics", "multistage"
 EVALUATION_REPORT, STOPPING_REPORT = "evaluation_report", "stopping_report"
+EVALUATION_PAGE, STOPPING_PAGE = "evaluation.html", "stopping.html"
+PAGES = {EVALUATION_REPORT: EVALUATION_PAGE, STOPPING_REPORT: STOPPING_PAGE}
 ABILITY_ERROR, THEOREMS = "paper/ability_error", "paper/theorems"
 BAMA_PAPER, MASTERY, STOPPING = "stopping/simulated", "stopping/mastery", "stopping/rules"
 RECIPE, RELEASE_BANK, RELEASE_PANELS = "release/recipe", "release/bank", "release/panels"

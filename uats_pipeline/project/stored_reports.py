@@ -7,7 +7,6 @@ from uats_pipeline.project.store import Stored
 from uats_pipeline.reports.stopping_tables import StoppingTables
 from uats_pipeline.reports.tables import SECTIONS, EvaluationTables
 
-EVALUATION_PAGE, STOPPING_PAGE = "evaluation.html", "stopping.html"
 _TABLES = [field.name for field in fields(EvaluationTables) if field.name not in ("run", "sections")]
 
 

@@ -80,7 +80,9 @@ def _still_predictable(new: Release, current: Release, holdout: ResponseMatrix) 
         return Check("answers_are_as_predictable", True, "There is no earlier AUC on the holdout to compare with.")
     (best, _, high), (was, low, _) = max(aucs), before["auc"]
     passed = bool(was - best <= max(_LARGEST_FALL_IN_AUC, min(high - best, was - low)))
-    message = f"The best AUC on the holdout is {best:.3f}, and was {was:.3f} when the current release was made."
+    message = (
+        f"The best AUC on the holdout is {100 * best:.2f}, and was {100 * was:.2f} when the current release was made."
+    )
     return Check("answers_are_as_predictable", passed, message + ("" if passed else " Check the answers and the key."))
 
 

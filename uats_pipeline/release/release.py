@@ -23,6 +23,7 @@ from uats_pipeline.evaluation.full_record import full_record_abilities
 from uats_pipeline.files import location
 from uats_pipeline.hashing import text_keys
 from uats_pipeline.ingest.log import ResponseLog
+from uats_pipeline.ingest.rows import REASONS, Fate
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.mst.panels import Panels
 from uats_pipeline.mst.routing import multistage_test
@@ -99,7 +100,10 @@ class Release:
         used = ResponseMatrix.from_tables(log.responses[is_known], self.bank.items)
         ability, error = full_record_abilities(self._context.model, used)
         table = pd.DataFrame({"ability": ability, "standard_error": error, "responses": used.counts}, used.student_ids)
-        only_set_aside = log.set_aside["student_id"].dropna()
+        aside = log.set_aside
+        only_set_aside = aside["student_id"][
+            (aside["reason"] != REASONS[Fate.SUMMARY]) & (aside["item_id"] != "")
+        ].dropna()
         everyone = pd.Index(pd.concat([log.responses["student_id"], only_set_aside[only_set_aside != ""]]).unique())
         table = table.reindex(everyone.sort_values().rename("student_id"))
         table["ignored"] = log.responses["student_id"][~is_known].value_counts()

@@ -43,13 +43,12 @@ def length_curves(axes: Axes, tables: EvaluationTables, metric: str, baseline: M
 def training_curves(axes: Axes, history: pd.DataFrame, column: str) -> None:
     """Each fold's loss as a change from its first value, with a dot at the chosen epoch."""
     for fold, rows in history.dropna(subset=column).groupby("fold"):
-        change = rows[column] - rows[column].iloc[0]
+        change = 1000 * (rows[column] - rows[column].iloc[0])
         (line,) = axes.plot(rows["epoch"], change, linewidth=1.2, label=f"Fold {fold}")
         axes.plot(rows["epoch"][rows["chosen"]], change[rows["chosen"]], "o", color=line.get_color())
     axes.axhline(0, color="black", linewidth=0.8)
-    axes.set(xlabel="Epoch", ylabel=f"Change in {column.replace('_', ' ')}")
+    axes.set(xlabel="Epoch", ylabel=f"Change in {column.replace('_', ' ')}, thousandths")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.tick_params(axis="y", labelsize=8)
     if history[column].notna().any():
         axes.legend(ncols=2)
 

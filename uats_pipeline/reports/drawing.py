@@ -26,7 +26,8 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     "axes.prop_cycle": cycler(color=COLOURS),
     "grid.color": "#e8e8e8",
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
+    "legend.framealpha": 0.85,
     "legend.fontsize": 9,
 }
 

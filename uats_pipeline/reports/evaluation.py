@@ -36,7 +36,7 @@ def render_evaluation(tables: EvaluationTables) -> str:
         stability=paper.stability,
         error_ratio_per_step=paper.error_ratio_per_step,
         estimate=Estimate,
-        flags=FLAGS,
+        flags={flag: meaning for flag, meaning in FLAGS.items() if flag in tables.bank_review},
         least_group=LEAST_STUDENTS,
         steps=tables.steps,
         reference=REFERENCE if REFERENCE in tables.methods else None,

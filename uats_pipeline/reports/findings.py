@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
 from uats_pipeline.reports.tables import EvaluationTables
-from uats_pipeline.reports.wording import figure, in_words, length, length_span, method_name, span
+from uats_pipeline.reports.wording import describe_miskeyed, figure, in_words, length, length_span, method_name, span
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,10 @@ def findings(tables: EvaluationTables) -> Findings:
     )
     picks = [f"{method_name(method)} in {folds} fold{'s' * (folds > 1)}" for method, folds in chosen.items()]
     details = [f"Validation students recommend {in_words(picks)}."]
-    if REFERENCE in tables.methods:
+    is_standard = list(chosen.index) == [REFERENCE]
+    if REFERENCE in tables.methods and not is_standard:
         details.append(_comparison(tables, "the recommended test", RECOMMENDED, REFERENCE))
-    if tables.steps:
+    if tables.steps and not is_standard:
         gains = [
             f"{figure(tables.at_lengths(method, 'auc', baseline)[0].value, 'auc', signed=True)} from {name.lower()}"
             for name, method, baseline in tables.steps
@@ -32,12 +33,12 @@ def findings(tables: EvaluationTables) -> Findings:
         details.append(f"That gap is {in_words(gains)}.")
     if {REFERENCE, random := REFERENCE._replace(selector="random")} <= set(tables.methods):
         details.append(_comparison(tables, method_name(REFERENCE), REFERENCE, random))
-    if miskeyed := tables.bank_review["miskeyed"].sum():
-        details.append(f"{miskeyed:,} item{'s look' if miskeyed > 1 else ' looks'} miskeyed: see the bank review.")
-    return Findings(_headline(tables), details)
+    if miskeyed := tables.bank_review.query("miskeyed")["item_id"].tolist():
+        details.append(f"{describe_miskeyed(miskeyed)}: see the bank review.")
+    return Findings(_headline(tables, is_standard), details)
 
 
-def _headline(tables: EvaluationTables) -> str:
+def _headline(tables: EvaluationTables, is_standard: bool) -> str:
     questions, match = tables.test_length, tables.match(RECOMMENDED)
     if match is None:
         start, end = tables.curve(RECOMMENDED, "auc")["value"].iloc[[0, -1]]
@@ -48,6 +49,8 @@ def _headline(tables: EvaluationTables) -> str:
     standard = f"the standard adaptive test ({method_name(REFERENCE)})"
     if tables.curve(REFERENCE, "auc")["value"].iloc[-1] <= tables.curve(REFERENCE, "auc")["value"].iloc[0]:
         return f"Asking questions does not improve prediction on this data, even with {standard}."
+    if is_standard:
+        return f"The recommended test is {standard} itself, so there is no clear saving on its {questions} questions."
     if match.high < questions - 0.05:
         return (
             f"The recommended test needs {length(match.value)} questions (95% interval {length_span(match)}) to "
@@ -56,7 +59,10 @@ def _headline(tables: EvaluationTables) -> str:
         )
     if math.isinf(match.low):
         return f"In {questions} questions, the recommended test does not predict answers as well as {standard}."
-    return f"The recommended test shows no clear saving on the {questions} questions of {standard}."
+    return (
+        f"The recommended test shows no clear saving on the {questions} questions of {standard}: "
+        f"the 95% interval of the questions that it needs is {length_span(match)}."
+    )
 
 
 def _comparison(tables: EvaluationTables, name: str, method: Method, baseline: Method) -> str:

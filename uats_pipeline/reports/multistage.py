@@ -50,7 +50,7 @@ class Multistage:
         return {
             "mst": f"Panel on {model}",
             "same_model": f"UATS on {model}",
-            "best_model": f"UATS on the best model ({best})",
+            "best_model": f"UATS on the model best for testlets ({best})",
         }[method]
 
     def rows(self, source: str, metric: str) -> pd.DataFrame:

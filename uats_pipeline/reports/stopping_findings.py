@@ -26,8 +26,15 @@ def stopping_findings(tables: StoppingTables) -> Findings:
     headline = f"Stop practice in a skill when mastery, or its absence, is {sure} probable."
     details = []
     if log["judged"]:
+        # Where most sequences run into the horizon, their mean length is the horizon's and not the rule's.
+        cost = (
+            f"In {share(rule['never_stop'], 0)} of sequences that takes more than the {log['horizon']} questions that "
+            "are judged here. With that limit,"
+            if rule["never_stop"] > 0.5
+            else f"That takes {rule['questions']:.1f} questions on average, and"
+        )
         headline += (
-            f" That takes {rule['questions']:.1f} questions on average, and later answers contradict "
+            f" {cost} later answers contradict "
             f"{share(rule['wrong'], 0)} of its decisions, "
             f"against {share(log['wrong_with_no_questions'], 0)} with no questions."
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from uats_pipeline.errors import listed
 from uats_pipeline.evaluation.methods import RECOMMENDED
 from uats_pipeline.reports.tables import Estimate
 from uats_pipeline.training.registry import UNTRAINED
@@ -56,3 +57,7 @@ def in_words(entries: Sequence[object]) -> str:
     """`5`, `5 and 10`, `5, 10 and 20`."""
     texts = [str(entry) for entry in entries]
     return " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
+
+
+def describe_miskeyed(item_ids: list[str]) -> str:
+    return f"Item {item_ids[0]} looks miskeyed" if len(item_ids) == 1 else f"Items {listed(item_ids)} look miskeyed"

@@ -13,20 +13,22 @@ from uats_pipeline.defs.resources.storage import Storage
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.resources import ResourceSettings
 from uats_pipeline.project.results import Results
-from uats_pipeline.project.step import LOG, Step
+from uats_pipeline.project.step import LOG, PAGES, Step
 from uats_pipeline.project.work import Work
 
 
-def step_asset(dataset: Dataset, step: Step, resources: ResourceSettings) -> dg.AssetsDefinition:
+def step_asset(dataset: Dataset, step: Step, resources: ResourceSettings, storage: Storage) -> dg.AssetsDefinition:
     key, settings = asset_key(dataset, step.name), dataset.settings
     about = {"about": settings.description, "how to get the data": settings.how_to_get} if step.name == LOG else {}
+    # On the definition too, since a run from the command line does not know the UI's address.
+    link = storage.link(dataset.name, PAGES[step.name]) if step.name in PAGES else {}
 
     @dg.asset(
         key=key,
         group_name=group_name(dataset),
         deps=[asset_key(dataset, earlier) for earlier in dict.fromkeys(step.after)],
         description=step.description,
-        metadata={label: dg.MetadataValue.text(text) for label, text in about.items() if text},
+        metadata={label: dg.MetadataValue.text(text) for label, text in about.items() if text} | link,
         check_specs=[
             dg.AssetCheckSpec(name, asset=key, description=description, blocking=name in step.checks)
             for name, description in {**step.checks, **step.advice}.items()

@@ -21,6 +21,8 @@ class Storage(dg.ConfigurableResource):
         links: dict[str, dg.MetadataValue] = {}
         for page in (name for name in stored.names if name.endswith(".html")):
             links["path"] = dg.MetadataValue.path(str(stored.path(page)))
-            if self.report_url:
-                links["report"] = dg.MetadataValue.url(f"{self.report_url}/{stored.store.folder.name}/{page}")
+            links |= self.link(stored.store.folder.name, page)
         return links
+
+    def link(self, dataset: str, page: str) -> dict[str, dg.MetadataValue]:
+        return {"report": dg.MetadataValue.url(f"{self.report_url}/{dataset}/{page}")} if self.report_url else {}

@@ -15,6 +15,7 @@ from uats_pipeline.release.bundle import Bundle
 from uats_pipeline.release.promotion import holdout_metrics, in_holdout, promotion_checks
 from uats_pipeline.release.release import CAT, TESTLETS, Release
 from uats_pipeline.release.shelf import Shelf
+from uats_pipeline.reports.wording import describe_miskeyed
 
 
 def bundle(work: Work) -> Product:
@@ -35,6 +36,8 @@ def bundle(work: Work) -> Product:
         shelf.record_decision(name, decision)
     reasons = [check["message"] for check in decision["checks"] if check["passed"] == decision["promoted"]]
     outcome = "was made current" if decision["promoted"] else f"was not promoted, and {shelf.current()} stays current"
+    if left_out := facts["left_out"]:
+        reasons.append(f"{describe_miskeyed(left_out)}, and will be neither asked nor scored.")
     verdict = Check("promoted", decision["promoted"], " ".join([f"Release {name} {outcome}.", *reasons]))
     return Product({"release.json": {"name": name}}, facts={"release": name, "holdout": metrics}, checks=[verdict])
 

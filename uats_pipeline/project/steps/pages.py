@@ -1,7 +1,7 @@
 """The two reports."""
 
-from uats_pipeline.project.step import METRICS, STOPPING
-from uats_pipeline.project.stored_reports import EVALUATION_PAGE, STOPPING_PAGE, load_evaluation, load_stopping
+from uats_pipeline.project.step import EVALUATION_PAGE, METRICS, STOPPING, STOPPING_PAGE
+from uats_pipeline.project.stored_reports import load_evaluation, load_stopping
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.reports.evaluation import render_evaluation
 from uats_pipeline.reports.findings import findings

@@ -12,6 +12,8 @@ SCRIPTS = Path(__file__).with_name("peers")
 PEER_PYTHON = os.environ.get("UATS_PEER_PYTHON", ".venv-peers/bin/python")
 RSCRIPT = os.environ.get("UATS_RSCRIPT", "Rscript")
 TIME_LIMIT_S = 75
+# Importing uats_pipeline sets this, and the peers should run with their own defaults.
+PEER_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
 
 
 def python_peer(name, item_type="2PL", dimensions=1):
@@ -34,6 +36,11 @@ def run_peer(command, log):
         wide = log.responses.pivot(index="student_id", columns="item_id", values="correct")
         wide.to_csv(answers, header=False, index=False, float_format="%d")
         finished = subprocess.run(
-            [*command, answers, result], stdout=subprocess.PIPE, text=True, timeout=TIME_LIMIT_S, check=True
+            [*command, answers, result],
+            stdout=subprocess.PIPE,
+            text=True,
+            timeout=TIME_LIMIT_S,
+            check=True,
+            env=PEER_ENVIRONMENT,
         )
         return float(finished.stdout.split()[-1]), pd.read_csv(result)

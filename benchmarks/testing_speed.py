@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.peer_runs import PEER_PYTHON, SCRIPTS
+from benchmarks.peer_runs import PEER_ENVIRONMENT, PEER_PYTHON, SCRIPTS
 from uats_pipeline import calibrate, simulate, simulate_log
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
@@ -30,7 +30,9 @@ def curves(bank):
 def peer(way, bank, abilities):
     with tempfile.TemporaryDirectory() as folder:
         np.savez(arrays := Path(folder, "arrays.npz"), abilities=abilities, **curves(bank))
-        printed = subprocess.check_output([PEER_PYTHON, SCRIPTS / "administer.py", way, arrays], text=True)
+        printed = subprocess.check_output(
+            [PEER_PYTHON, SCRIPTS / "administer.py", way, arrays], text=True, env=PEER_ENVIRONMENT
+        )
     return map(float, printed.split()[-2:])
 
 

@@ -7,16 +7,19 @@ import torch
 
 from tests.helpers import make_selector, whole_bank_pool
 from uats_pipeline.administration.loop import AdaptiveTest
-from uats_pipeline.administration.masking import masked
+from uats_pipeline.administration.masking import first_best, masked
 from uats_pipeline.stopping import FixedLength, SmallError
 
 
 @pytest.mark.parametrize("kind", [torch.float32, torch.float64, torch.int64])
-def test_a_large_batch_is_masked_as_a_small_one_is(kind):
+def test_a_large_batch_is_masked_and_searched_as_a_small_one_is(kind):
     generator = torch.Generator().manual_seed(0)
     scores = (100 * torch.randn(400, 300, generator=generator)).to(kind)
     eligible = torch.rand(400, 300, generator=generator) < 0.7
-    assert torch.equal(masked(scores, eligible), torch.where(eligible, scores, -torch.inf))
+    eligible[0], scores[1:50] = False, scores[1:50].clamp(max=50)
+    expected = torch.where(eligible, scores, -torch.inf)
+    assert torch.equal(masked(scores, eligible), expected)
+    torch.testing.assert_close(first_best(expected.clone()), tuple(expected.max(1, keepdim=True)), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("nodes", [1, 3])

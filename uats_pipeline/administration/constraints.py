@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uats_pipeline.administration.blueprint import Blueprint
 from uats_pipeline.administration.completion import BlueprintTensors, Completion
+from uats_pipeline.administration.masking import first_best
 from uats_pipeline.administration.settings import ConstraintSettings
 from uats_pipeline.administration.sittings import Allowance, Pool, Sittings, Unasked
 from uats_pipeline.hashing import mix, salt, uniform
@@ -40,7 +41,7 @@ class Constraints:
     def draw(self, scores: Tensor, sittings: Sittings) -> tuple[Tensor, Tensor]:
         """The score and the slot of each student's pick, both (S, 1). Ineligible slots score minus infinity."""
         if self.top_k == 1:
-            return scores.max(1, keepdim=True)
+            return first_best(scores)
         best, slots = (part[:, : self.top_k] for part in scores.sort(dim=1, descending=True, stable=True))
         chance = uniform(mix(mix(sittings.pool.student_keys, _TOP_K), sittings.place))
         rank = (chance * (best > -torch.inf).sum(1)).long()[:, None]

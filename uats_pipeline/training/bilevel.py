@@ -51,7 +51,8 @@ class BilevelSearch(Learner):
         return float(total) / queries
 
     def _train_batch(self, batch: ReplayBatch, test_length: int, epoch: int, scale: float) -> Tensor:
-        sampler = _Sampler(self.selector, salt(f"picks in epoch {epoch}", self.seed))
+        keys = mix(batch.pool.student_keys, salt(f"picks in epoch {epoch}", self.seed))
+        sampler = _Sampler(self.selector, uniform(mix(keys, torch.arange(test_length, device=keys.device)[:, None])))
         test = AdaptiveTest(self.model, sampler, FixedLength(test_length), self.nodes)
         losses = []
         for before, _ in pairwise(test.run(batch.pool, batch.answer)):
@@ -96,21 +97,23 @@ def bobcat_search(context: SelectorContext, settings: BobcatSettings) -> Bilevel
 
 
 class _Sampler:
-    """A selector that draws each node's pick from softmax(alpha), and keeps a stage's draws for the outer update."""
+    """A selector that draws each node's pick from softmax(alpha), and keeps a stage's draws for the outer update.
 
-    def __init__(self, selector: RelaxedSelector, salt: int) -> None:
-        self._selector, self._salt = selector, salt
+    `luck` (places, S) is uniform between 0 and 1.
+    """
+
+    def __init__(self, selector: RelaxedSelector, luck: Tensor) -> None:
+        self._selector, self._luck = selector, luck[..., None]
         self._draws: list[tuple[Tensor, Tensor]] = []
 
     def scores(self, sittings: Sittings) -> Tensor:
         slots, alpha = self._selector.structure_weights(sittings)
-        listed = slots.shape[1]
-        edges = torch.nn.functional.pad(slots, (0, alpha.shape[1] - listed), value=-1)
-        keys = mix(mix(sittings.pool.student_keys, self._salt), sittings.place)
-        pick = (alpha.detach() - (-uniform(mix(keys[:, None], edges)).log()).log()).argmax(1, keepdim=True)
         soft = alpha.softmax(1)
-        hard = torch.zeros_like(soft).scatter_(1, pick, 1.0)
-        weights = (hard + (soft - soft.detach()))[:, :listed]
+        fixed = soft.detach()
+        below = fixed.cumsum(1)
+        pick = torch.searchsorted(below, self._luck[sittings.place] * below[:, -1:])
+        hard = torch.zeros_like(fixed).scatter_(1, pick, 1.0)
+        weights = (hard + (soft - fixed))[:, : slots.shape[1]]
         self._draws.append((slots, weights * sittings.testlet.is_asked[:, -1:] if sittings.testlet else weights))
         return scores_of_slots(slots, hard, sittings.eligible.shape[1])
 

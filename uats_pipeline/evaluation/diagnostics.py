@@ -50,9 +50,8 @@ def by_group(
         metrics = metrics_by_length(own)
         to_match = np.nan
         if reference is not None:
-            target = metrics_by_length(reference[are_among(reference["student_id"], members.index)])["auc"].to_numpy()[
-                -1:
-            ]
+            standard = reference[are_among(reference["student_id"], members.index)]
+            target = metrics_by_length(standard)["auc"].to_numpy()[-1:]
             to_match = questions_to_match(metrics["auc"].to_numpy()[None], target)[0]
         excess = chances_by_length(own)[-1].mean() - own["correct"].mean()
         lengths = ended["question"].mean(), ended["standard_error"].mean()

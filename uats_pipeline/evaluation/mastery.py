@@ -1,6 +1,7 @@
 """Stopping rules side by side on sequences of practice: how long each runs, and how often it decides wrongly."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -89,17 +90,20 @@ def simulated_roles(seed: int, students: int = 10_000) -> Roles:
     return Roles(cohort(), cohort(), cohort())
 
 
-def study_mastery(folds: list[Roles], settings: MasterySettings, seed: int, *, can_rank: bool = True) -> MasteryStudy:
+def study_mastery(
+    folds: Iterable[Roles], settings: MasterySettings, seed: int, *, can_rank: bool = True
+) -> MasteryStudy:
     """Every rule is judged on the same sequences, by the same responses, which come after a `horizon` that all keep to.
 
     Judging each rule wherever it happened to stop in time would drop its hard cases, and flatter it. Where sequences
     were cut short by success, even this cannot rank the rules, and so does not choose the confidence.
     """
-    horizon = _horizon(folds[0], settings.max_questions)
-    capped = replace(settings, max_questions=horizon, min_questions=min(settings.min_questions, horizon))
     whole, judged = defaultdict[Policy, list[pd.DataFrame]](list), defaultdict[Policy, list[pd.DataFrame]](list)
     priors, confidences = [], []
     for fold, (training, validation, test) in enumerate(folds):
+        if not fold:
+            horizon = _horizon(Roles(training, validation, test), settings.max_questions)
+            capped = replace(settings, max_questions=horizon, min_questions=min(settings.min_questions, horizon))
         fitted = fit_priors(training, settings.tau_s)
         chosen = _choose_confidence(validation, fitted, capped) if can_rank and not settings.confidence else None
         confidence = settings.confidence or chosen or _USUAL_CONFIDENCE
@@ -109,8 +113,14 @@ def study_mastery(folds: list[Roles], settings: MasterySettings, seed: int, *, c
         was_mastery = training.judgeable_after(horizon)[1] >= settings.cut
         guess = 2 * was_mastery.sum() > len(was_mastery)
         for policy in found:
-            whole[policy].append(everyone[policy].assign(student_id=test.student_id, skill=test.skill))
-            judged[policy].append(found[policy].assign(student_id=long.student_id, truth=truth, guess=guess))
+            ends, verdicts = everyone[policy], found[policy].assign(truth=truth)
+            # The other policies only get described, and all their columns would take gigabytes in a large log.
+            if policy == RECOMMENDED_POLICY:
+                whole[policy].append(ends.assign(student_id=test.student_id, skill=test.skill))
+                judged[policy].append(verdicts.assign(student_id=long.student_id, guess=guess))
+            else:
+                whole[policy].append(ends[["questions", "reason", "level"]].astype({"questions": "int16"}))
+                judged[policy].append(verdicts)
         priors.append(fitted.assign(fold=fold))
         confidences.append({"confidence": confidence, "was_chosen": chosen is not None})
     all_of, judged_of = (

@@ -29,7 +29,8 @@ def simulated(work: Work) -> Product:
 def mastery(work: Work) -> Product:
     everyone, roles = inputs.everyone(work), work[FOLDS].table("folds")
     sequences, facts = practice_of(work, everyone)
-    folds = [
+    # One at a time, since each is a copy of all the sequences.
+    folds = (
         Roles(
             *(
                 sequences.of_students(rows["student_id"][rows["role"] == role])
@@ -37,7 +38,7 @@ def mastery(work: Work) -> Product:
             )
         )
         for _, rows in roles.groupby("fold")
-    ]
+    )
     is_assistments = work[LOG].table("sources")["read_as"].str.contains("ASSISTments").any()
     can_rank = not (is_assistments or sequences.are_cut_by_success)
     study = study_mastery(folds, work.settings.mastery, work.settings.seed, can_rank=can_rank)

@@ -51,3 +51,10 @@ def test_mirt_is_the_same_in_many_blocks_as_in_one(small_log, guessing, monkeypa
     split = calibrate(small_log, "mirt", dimensions=3, guessing=guessing)
     torch.testing.assert_close(split.weights, whole.weights, atol=1e-3, rtol=0)
     assert split.convergence.changes == pytest.approx(whole.convergence.changes, abs=1e-5)
+
+
+def test_a_row_of_a_million_entries_keeps_its_small_terms():
+    terms = np.random.default_rng(0).random((1_000_000, 1)) ** 20
+    matrix = sparse.csr_array(np.arange(len(terms)) < np.array([[0], [len(terms)], [0], [3], [20_000], [0]]))
+    column = torch.tensor(terms).float()
+    np.testing.assert_allclose(SparseRows.of(matrix, column) @ column, matrix @ terms, rtol=2e-5)

@@ -1,6 +1,5 @@
 """The matrix products of calibration, stored sparse or dense, whichever is faster for the log."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.models.sparse_rows import SparseRows, indices
+from uats_pipeline.models.sparse_rows import Pattern, SparseRows, indices
 
 _DENSE_ABOVE = 0.55
 
@@ -38,23 +37,18 @@ class ResponseProducts:
             self.outcomes = torch.from_numpy(responses.correct).to(device).float()
             self.present = torch.ones_like(self.outcomes)
         self.observed, self.correct = self.matrix(self.present), self.matrix(self.outcomes)
+        self.observed_t = self.present.T if self._is_dense else SparseRows(self._by_item[0], self.present)
         self.correct_t = self.transposed(self.outcomes)
-        self.observed_t = (
-            replace(self.correct_t, values=self.present) if isinstance(self.correct_t, SparseRows) else self.present.T
-        )
 
     def matrix(self, per_response: Tensor) -> Tensor | SparseRows:
         """Students x items, to multiply by. The values must be 0 where there is no response."""
-        if self._is_dense:
-            return per_response
-        offsets, items = self._by_student
-        return SparseRows(offsets, items, per_response)
+        return per_response if self._is_dense else SparseRows(self._by_student, per_response)
 
     def transposed(self, per_response: Tensor) -> Tensor | SparseRows:
         if self._is_dense:
             return per_response.T
-        offsets, students, order = self._by_item
-        return SparseRows(offsets, students, per_response.index_select(0, order))
+        pattern, order = self._by_item
+        return SparseRows(pattern, per_response.index_select(0, order))
 
     def dot(self, by_student: Tensor, by_item: Tensor) -> Tensor:
         """Per response: the student's row of `by_student` times the item's row of `by_item`."""
@@ -64,7 +58,7 @@ class ResponseProducts:
 
     def of_item(self, values: Tensor) -> Tensor:
         """Per response: the value of its item."""
-        return values[None] if self._is_dense else values.index_select(0, self._by_student[1])
+        return values[None] if self._is_dense else values.index_select(0, self._by_student.columns)
 
     def item_sums(self, per_response: Tensor) -> Tensor:
         return self.transposed(per_response) @ per_response.new_ones(self.students)
@@ -75,13 +69,14 @@ class ResponseProducts:
         return torch.from_numpy(self._responses.item_outcomes[:, 1]).to(self.outcomes)
 
     @cached_property
-    def _by_student(self) -> list[Tensor]:
-        return [indices(array, self._device) for array in (self._responses.offsets, self._responses.item)]
+    def _by_student(self) -> Pattern:
+        return Pattern.of(self._responses.offsets, self._responses.item, self._device)
 
     @cached_property
-    def _by_item(self) -> list[Tensor]:
+    def _by_item(self) -> tuple[Pattern, Tensor]:
+        """With the position of each of its entries among the responses."""
         columns = self._with_values(np.arange(self.count, dtype=np.int32)).tocsc()
-        return [indices(array, self._device) for array in (columns.indptr, columns.indices, columns.data)]
+        return Pattern.of(columns.indptr, columns.indices, self._device), indices(columns.data, self._device)
 
     def _with_values(self, values: np.ndarray) -> sparse.csr_array:
         return sparse.csr_array((values, self._responses.item, self._responses.offsets), self._responses.shape)

@@ -1,6 +1,7 @@
 """Reading a simulated log of NIPS-EDU's size and layout, against a bare DuckDB copy of it to Parquet."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -39,6 +40,7 @@ WAYS = {
 
 
 def measure(arguments, folder):
+    shutil.rmtree(folder / "output", ignore_errors=True)  # Or else a repeat would find nothing to do.
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         printed = process.stdout.read()

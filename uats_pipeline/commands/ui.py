@@ -22,8 +22,9 @@ def ui(project: Project, resources: str, port: int) -> None:
         say(f"Created a project in {project.folder}")
     # A fault in a settings file is clearer here than inside the UI's stack trace.
     settings = project.resources(resources)
-    for name in project.dataset_names():
-        list(automation(project, settings, project.dataset(name)))
+    datasets = [project.dataset(name) for name in project.dataset_names()]
+    for dataset in datasets:
+        list(automation(project, settings, dataset))
     if not _is_free(port):
         raise UatsError(f"Port {port} is in use. Choose another with --port.")
 
@@ -36,8 +37,8 @@ def ui(project: Project, resources: str, port: int) -> None:
         os.environ.update(UATS_PROJECT=str(project.folder), UATS_RESOURCES=resources, UATS_REPORT_URL=report_url)
         os.chdir(project.folder / ".dagster")
         say(f"Starting Dagster at http://{LOOPBACK}:{port} (Ctrl+C stops it)")
-        for name in project.dataset_names():
-            say(f"  {name}: http://{LOOPBACK}:{port}/locations/uats_pipeline/jobs/{job_name(project.dataset(name))}")
+        for dataset in datasets:
+            say(f"  {dataset.name}: http://{LOOPBACK}:{port}/locations/uats_pipeline/jobs/{job_name(dataset)}")
         arguments = [
             "-w",
             str(project.folder / "workspace.yaml"),

@@ -205,8 +205,8 @@ def _choose_confidence(validation: Sequences, priors: pd.DataFrame, settings: Ma
     policies: dict[Policy, StoppingRule] = {PAPER_POLICY: SmallChange(*limits, PAPER_POLICY.parameter)}
     policies |= {Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in _CONFIDENCES}
     found = _run(policies, long, priors, settings)
-    wrong = pd.DataFrame({policy: table["mastery"] != (truth >= settings.cut) for policy, table in found.items()})
-    wrong, is_mastery = wrong.astype(float), truth >= settings.cut
+    is_mastery = truth >= settings.cut
+    wrong = pd.DataFrame({policy: table["mastery"] != is_mastery for policy, table in found.items()}).astype(float)
     paper, with_no_questions = wrong.pop(PAPER_POLICY), is_mastery != (is_mastery.mean() > 0.5)
 
     def is_no_worse_than(other: np.ndarray | pd.Series, margin: float) -> pd.Series:

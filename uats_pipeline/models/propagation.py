@@ -34,23 +34,20 @@ class ItemTerms:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the responses say, each left out of its own student and item. All are per response.
+    """What one weighing finds that the next does not need. Both are per response.
 
-    Attributes:
-        score, information: As in `UncertainAnswer`.
-        item_weight: The precision that the response adds to its item, along the logit.
-        spread_weight: Times the student's covariance and the item's loadings, its addition to their gradient.
+    `spread_weight`, times the student's covariance and the item's loadings, is its addition to their gradient.
     """
 
     answer: UncertainAnswer
-    score: Tensor
-    information: Tensor
-    item_weight: Tensor
     spread_weight: Tensor
 
 
 class Propagation:
-    """One block of students. Each response keeps a Gaussian factor on its student's logit."""
+    """One block of students. Each response keeps a Gaussian factor on its student's logit.
+
+    It also keeps its `score` and `information`, as in `UncertainAnswer`, and the precision that it adds to its item.
+    """
 
     def __init__(self, products: ResponseProducts, dimensions: int) -> None:
         self.products, self._dimensions = products, dimensions
@@ -89,7 +86,7 @@ class Propagation:
         precision = curvature.clamp_(min=0).mul_(_over_rest(curvature, variance))
         shift = torch.addcmul(score, precision, mean.addcmul_(variance, score))
         self._precision, self._shift = self._precision.lerp(precision, _DAMPING), self._shift.lerp(shift, _DAMPING)
-        return Evidence(answer, score, self.information, self._item_weight, spread_weight)
+        return Evidence(answer, spread_weight)
 
     def progress(self, evidence: Evidence) -> Tensor:
         """The responses' log-likelihood, and the sum of squared changes in their chances since the last call."""
@@ -104,10 +101,10 @@ class Propagation:
         """
         products, dimensions = self.products, self._dimensions
         line, covariance = pad(self.students.mean, (0, 1), value=1.0), self.students.covariance.flatten(1)
-        gradient = products.transposed(evidence.score) @ line
+        gradient = products.transposed(self.score) @ line
         spread = (products.transposed(evidence.spread_weight) @ covariance).unflatten(1, (dimensions, -1))
         gradient[:, :dimensions] += times(spread, items.loadings)
-        weights = products.transposed(evidence.item_weight)
+        weights = products.transposed(self._item_weight)
         information = (weights @ outer(line).flatten(1)).unflatten(1, (dimensions + 1, -1))
         blur, answer = (weights @ covariance).unflatten(1, (dimensions, -1)), evidence.answer
         if answer.guessing is None:
@@ -115,11 +112,11 @@ class Propagation:
 
         # A unit of guessing's logit changes the chance as much as this many units of the item's logit.
         lever = answer.guessing / (answer.knows * answer.scale).clamp_(min=1e-6)
-        cross = products.transposed(evidence.item_weight * lever) @ line
-        border = torch.cat([cross, products.item_sums(evidence.item_weight * lever.square())[:, None]], dim=1)
+        cross = products.transposed(self._item_weight * lever) @ line
+        border = torch.cat([cross, products.item_sums(self._item_weight * lever.square())[:, None]], dim=1)
         information = pad(information, (0, 1, 0, 1))
         information[:, -1], information[:, :, -1] = border, border
-        return torch.cat([gradient, products.item_sums(evidence.score * lever)[:, None]], dim=1), information, blur
+        return torch.cat([gradient, products.item_sums(self.score * lever)[:, None]], dim=1), information, blur
 
     def update_students(self, items: ItemTerms, *, same_uncertainty: bool = False) -> None:
         """`same_uncertainty` says that only the items' parameters have changed since the last call."""

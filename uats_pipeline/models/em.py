@@ -14,22 +14,31 @@ from uats_pipeline.models.item_prior import TYPICAL_MEAN, ItemPrior
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.quadrature import Expectation, calibration_grid, expectation
+from uats_pipeline.models.small_matrices import diagonals
 from uats_pipeline.models.standard_errors import parameter_covariance
 from uats_pipeline.models.step_control import StepControl
-from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve
+from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve, given_guessing
 
 _TOLERANCE = 1e-3
 _LONGEST_STEP = 1.0
+_LEAST_SHARE = 0.03
+# Above this variance a parameter is allowed a larger last move, since rounding alone moves one that is so loosely held.
+_LOOSE_VARIANCE = 0.1
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Each item's slope, intercept and any logit of guessing, (items, P), and their covariance, on the CPU."""
+    """Each item's slope, intercept and any logit of guessing, (items, P), and their covariance, on the CPU.
+
+    `posterior` is each student's, over the abilities in `grid`.
+    """
 
     parameters: Tensor
     covariance: Tensor
     prior: ItemPrior
     convergence: Convergence
+    posterior: Tensor
+    grid: Tensor
 
 
 def estimate_items(
@@ -38,27 +47,40 @@ def estimate_items(
     products = ResponseProducts(responses, options.device)
     grid = calibration_grid(responses.counts, options.device)
     parameters = starting_values(responses, options.device)[:, : 3 if guessing else 2]
-    prior = ItemPrior.start(parameters, shared_slope=shared_slope, is_estimated=options.estimate_prior)
+    counts = torch.from_numpy(responses.item_outcomes.sum(1)).to(parameters)
+    prior = ItemPrior.start(counts, parameters.shape[1], shared_slope=shared_slope, is_estimated=options.estimate_prior)
     uncertainty = parameters.new_zeros(len(parameters), 2, 2)
+    # Answers that are nearly all alike bound an item from one side, which no normal distribution describes.
+    rarer = torch.from_numpy(responses.item_outcomes.min(1)).to(counts)
+    is_blurred = (rarer + 1 > _LEAST_SHARE * counts).view(-1, 1, 1)
 
     record = Convergence(options.tolerance or _TOLERANCE)
     steps = StepControl(parameters, _LONGEST_STEP)
     while not record.is_over(options.max_iterations):
         step = expectation(products, parameters, uncertainty, grid)
+        # One student of average ability is added, so that an item that few have met is not placed by them alone.
+        prior = prior.at_levels((step.attempts @ grid) / (counts + 1))
         target, covariance, prior = prior.newton_step(
             parameters, step.gradient, step.information, step.missing_information
         )
         if prior.is_estimated and not guessing:
-            uncertainty = covariance
+            uncertainty = covariance * is_blurred
         standardize = _standardizing(step, parameters)
         move = target @ standardize - parameters
-        record.add(float(step.log_likelihood), float(move.abs().max()))
-        parameters, prior = parameters + steps.limit(move), replace(prior, mean=prior.mean @ standardize)
+        looseness = (diagonals(covariance) / _LOOSE_VARIANCE).clamp(min=1)
+        record.add(float(step.log_likelihood), float((move.abs() / looseness).max()))
+        parameters = parameters + steps.limit(move)
 
+    uncertainty = given_guessing(covariance, dimensions=1) * is_blurred
     covariance = parameter_covariance(products, step, parameters, prior, grid)
-    if not shared_slope:
+    if prior.is_estimated and not shared_slope:
         flatten_to_mean_curve(parameters, uncertainty)
-    return Estimates(parameters.cpu(), covariance.cpu(), prior, record)
+    return Estimates(parameters.cpu(), covariance.cpu(), prior, record, step.posterior, grid)
+
+
+def rough_estimates(responses: ResponseMatrix, options: FitOptions) -> Estimates:
+    """Of the 2PL, for a richer model to start from."""
+    return estimate_items(responses, replace(options, estimate_prior=True, tolerance=0.02, max_iterations=30))
 
 
 def starting_values(responses: ResponseMatrix, device: torch.device) -> Tensor:

@@ -24,7 +24,7 @@ class LogisticFamily:
     def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit:
         estimates = estimate_items(responses, options, shared_slope=self.shared_slope, guessing=self.guessing)
         prior: dict[str, float] = {}
-        moments = zip(estimates.prior.mean.tolist(), estimates.prior.variance.sqrt().tolist(), strict=True)
+        moments = zip(estimates.prior.effects[0].tolist(), estimates.prior.variance.sqrt().tolist(), strict=True)
         for name, (mean, sd) in zip(("slope", "intercept", "guessing_logit"), moments, strict=False):
             prior |= {f"{name}_mean": mean, f"{name}_sd": sd}
         return Fit(

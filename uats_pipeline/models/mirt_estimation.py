@@ -1,24 +1,24 @@
 """The iteration that fits `mirt`: weigh the responses, move the items, move the students, rescale."""
 
 import math
-from dataclasses import replace
 
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from uats_pipeline.devices import cells_per_batch
-from uats_pipeline.models.em import estimate_items
+from uats_pipeline.models.em import rough_estimates
 from uats_pipeline.models.interface import Convergence, FitOptions
-from uats_pipeline.models.item_prior import FLAT_VARIANCE, TYPICAL_MEAN, TYPICAL_VARIANCE
+from uats_pipeline.models.item_prior import FLAT_VARIANCE, TYPICAL_VARIANCE
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.propagation import ItemTerms, Propagation
 from uats_pipeline.models.residuals import residual_directions
 from uats_pipeline.models.skill_prior import SkillPrior
 from uats_pipeline.models.skills import skill_matrix
-from uats_pipeline.models.small_matrices import outer
 from uats_pipeline.models.step_control import StepControl
+from uats_pipeline.models.targeting import Targeting
+from uats_pipeline.models.uncertain_answer import given_guessing
 
 # On the root mean square change in the responses' predicted chances. Loadings can turn without changing those.
 _TOLERANCE = 2e-3
@@ -32,6 +32,7 @@ _RUNAWAY_LOADING = 500.0
 _LONGEST_STEP = 0.5
 _DAMPING = 0.8
 _STARTING_LOADING = 0.1
+_STARTING_GUESSING_LOGIT = -2.0
 # Items with fewer answers say too little about the later loadings to estimate their spread, and inflate it.
 _WELL_ANSWERED = 100
 
@@ -53,17 +54,25 @@ class MirtEstimation:
             for block in responses.blocks(size, per_student=dimensions**2)
         ]
 
-        start = estimate_items(responses, replace(options, estimate_prior=True, tolerance=0.02, max_iterations=30))
-        self.parameters = self._per_parameter(0.0, 0.0, 0.0, TYPICAL_MEAN[2]).repeat(responses.shape[1], 1)
+        start = rough_estimates(responses, options)
+        self.parameters = self._per_parameter(0.0, 0.0, 0.0, _STARTING_GUESSING_LOGIT).repeat(responses.shape[1], 1)
         self.parameters[:, [0, dimensions]] = start.parameters.to(self.parameters)
         self.uncertainty = self.parameters.new_zeros(responses.shape[1], dimensions + 1, dimensions + 1)
 
         slope, intercept, guess = TYPICAL_VARIANCE if options.estimate_prior else FLAT_VARIANCE
         later = (residual_sd or _STARTING_LOADING) ** 2 if options.estimate_prior else slope
         skills = responses.item_table["skills"]
+        level, popularity = start.prior.targeting.covariates.to(self.parameters).T * options.estimate_prior
+        self._targeting, effects = (
+            Targeting(level, popularity, dimensions),
+            torch.zeros_like(self.parameters[:1]).repeat(3, 1),
+        )
+        effects[0] = self.parameters[0]
+        effects[:, [0, dimensions]] = start.prior.effects.to(effects)
         self._prior = SkillPrior(
             skill_matrix(skills) if options.estimate_prior else sparse.csr_array((len(skills), 0)),
-            mean=self.parameters.mean(0),
+            self._targeting,
+            effects,
             mean_variance=self._per_parameter(1.0, 1.0, 4.0, 1.0),
             residual_variance=self._per_parameter(slope, later, intercept, guess),
             skill_variance=self._per_parameter(0.2, 0.2, 0.5, 0.3).square(),
@@ -120,14 +129,15 @@ class MirtEstimation:
 
     def _item_move(self, gradient: Tensor, information: Tensor, blur: Tensor, iteration: int) -> Tensor:
         prior, dimensions = self._prior, self._dimensions
-        self.covariance = prior.posterior_covariance(information)
+        local_covariance = prior.posterior_covariance(information)
+        self.covariance = self._targeting.from_local(local_covariance)
         # Half of the blur makes a curvature that is safe to step by.
         information[:, :dimensions, :dimensions].add_(blur, alpha=0.5)
         move = self._steps.limit(prior.newton_step(self.parameters, gradient, information) - self.parameters)
         if self._options.estimate_prior:
-            self.uncertainty = _given_guessing(self.covariance) if self._guessing else self.covariance
+            self.uncertainty = given_guessing(self.covariance, dimensions)
             if iteration in _VARIANCE_STEPS:
-                prior.estimate_variances(self.covariance, self._counted)
+                prior.estimate_variances(local_covariance, self._counted)
         return _DAMPING * move
 
     def _move_students(self, item_move: Tensor) -> ItemTerms:
@@ -156,8 +166,3 @@ class MirtEstimation:
     def _per_parameter(self, first: float, later: float, intercept: float, guessing: float) -> Tensor:
         values = [first, *[later] * (self._dimensions - 1), intercept, *[guessing] * self._guessing]
         return torch.tensor(values, device=self._options.device)
-
-
-def _given_guessing(covariance: Tensor) -> Tensor:
-    """The covariance of the other parameters with the last held fixed, which is what blurs an item's curve."""
-    return covariance[:, :-1, :-1] - outer(covariance[:, :-1, -1]) / covariance[:, -1:, -1:]

@@ -1,7 +1,8 @@
 """Training NeuralCDM: the network, the items and the training students' proficiencies together, by Adam.
 
 Students and items are normal distributions, sampled at each step (variational inference). Point estimates let
-the network steepen until it memorises each student's answers.
+the network steepen until it memorises each student's answers. A student's overall proficiency is held at the 2PL's
+posterior: fitted with the network, it would shrink toward the mean wherever items were matched to students.
 """
 
 import math
@@ -14,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from uats_pipeline.errors import UatsError
+from uats_pipeline.models.em import Estimates, rough_estimates
 from uats_pipeline.models.interface import Convergence, Fit, FitOptions
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.neural_cdm_model import NeuralCdmModel
@@ -28,28 +30,23 @@ _EPOCHS = 14
 # On the change in mean log loss from one epoch to the next.
 _TOLERANCE = 1e-2
 _LEARNING_RATES = {"network": 0.003, "others": 0.04}
-# The standard deviation of each kind of parameter's normal prior.
-_SPREADS = {
-    "overall": 0.8,
-    "specific": 0.4,
-    "item_difficulty": 0.8,
-    "place_difficulty": 0.3,
-    "item_discrimination": 0.3,
-}
+_OVERALL_SD = 0.8
+# The standard deviation of each kind of parameter's normal prior, as it starts. Training estimates it.
+_SPREADS = {"specific": 0.4, "item_difficulty": 0.8, "place_difficulty": 0.3, "item_discrimination": 0.3}
 
 
 class NeuralCdmFamily:
     structure: ClassVar[dict[str, Any]] = {}
 
     def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit:
-        training = _Training(responses, _item_skills(responses), options.device)
+        training = _Training(responses, _item_skills(responses), rough_estimates(responses, options), options.device)
         record = Convergence(options.tolerance or _TOLERANCE)
         loss = math.log(2)
         while not record.is_over(options.max_iterations, at_least=_EPOCHS):
             loss, before = training.epoch(), loss
             record.add(-loss * len(responses.item), abs(loss - before))
         weights = training.frozen()
-        return Fit(weights, _tangent_parameters(self.build(weights), responses.shape[1]), {}, record)
+        return Fit(weights, _nearest_2pl(self.build(weights), responses.shape[1]), {}, record)
 
     def build(self, weights: dict[str, Tensor]) -> NeuralCdmModel:
         return NeuralCdmModel(weights)
@@ -78,7 +75,7 @@ def _item_skills(responses: ResponseMatrix) -> np.ndarray:
 
 
 class _Training:
-    def __init__(self, responses: ResponseMatrix, skills: np.ndarray, device: torch.device) -> None:
+    def __init__(self, responses: ResponseMatrix, skills: np.ndarray, start: Estimates, device: torch.device) -> None:
         (students, items), codes = responses.shape, int(skills.max()) + 1
         self._skills = torch.from_numpy(skills).to(device)
         self._student, self._item, self._correct = (
@@ -99,7 +96,6 @@ class _Training:
             "output_bias": torch.zeros(1),
         }
         shapes = {
-            "overall": (students, 1),
             "specific": (students, codes),
             "centre": (codes,),
             "item_difficulty": (items, 1),
@@ -109,9 +105,13 @@ class _Training:
         self._network = {name: value.to(device, torch.float32).requires_grad_() for name, value in network.items()}
         self._others = {name: torch.zeros(shape, device=device, requires_grad=True) for name, shape in shapes.items()}
         self._log_widths = {name: torch.full_like(self._others[name], -1.0, requires_grad=True) for name in _SPREADS}
+        self._log_spreads = {
+            name: torch.tensor(math.log(spread), device=device, requires_grad=True) for name, spread in _SPREADS.items()
+        }
+        self._start_from(start)
         groups: list[dict[str, Any]] = [
             {"params": list(self._network.values()), "lr": _LEARNING_RATES["network"]},
-            {"params": [*self._others.values(), *self._log_widths.values()]},
+            {"params": [*self._others.values(), *self._log_widths.values(), *self._log_spreads.values()]},
         ]
         self._optimizer = torch.optim.Adam(groups, lr=_LEARNING_RATES["others"], fused=True)
         self._schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -129,9 +129,8 @@ class _Training:
             drawn, divergence = self._draw()
             places = student[:, None] * len(drawn["centre"]) + skills
             specific = drawn["specific"].flatten().index_select(0, places.flatten()).view_as(skills)
-            logit, _ = respond(
-                self._weights(drawn), drawn["centre"][skills] + drawn["overall"][student] + specific, item
-            )
+            overall = self._overall[student] + self._overall_sd[student] * self._noise(self._overall[student])
+            logit, _ = respond(self._weights(drawn), drawn["centre"][skills] + overall + specific, item)
             loss = binary_cross_entropy_with_logits(logit, self._correct[batch].float())
             self._optimizer.zero_grad()
             (loss + divergence / count).backward()
@@ -143,34 +142,51 @@ class _Training:
         return float(total) / count
 
     def frozen(self) -> dict[str, Tensor]:
-        """What a new student is scored with. Of the training students, only their mean is in it."""
-        centre = self._others["centre"] + self._others["overall"].mean()
-        spread = torch.tensor([_SPREADS["overall"], _SPREADS["specific"]])
-        weights = self._weights(self._others) | {"centre": centre, "spread": spread}
+        """What a new student is scored with. No training student is in it."""
+        spread = torch.tensor([_OVERALL_SD, self._log_spreads["specific"].exp().item()])
+        means = self._others | {name: self._others[name] * each.exp() for name, each in self._log_spreads.items()}
+        weights = self._weights(means) | {"centre": means["centre"], "spread": spread}
         return {name: value.detach().float().cpu().clone() for name, value in weights.items()}
 
+    def _start_from(self, start: Estimates) -> None:
+        """The 2PL gives the overall proficiencies, and where the design and the answers place each item."""
+        mean, mean_square = (start.posterior @ (_OVERALL_SD * start.grid[:, None]) ** power for power in (1, 2))
+        self._overall, self._overall_sd = mean, (mean_square - mean.square()).clamp(min=0).sqrt()
+        slope, by_level = start.prior.effects[0, 0].clamp(min=0.3), start.prior.effects[1, 1]
+        self._placed = (_OVERALL_SD * (1 - by_level / slope) * start.prior.targeting.level[:, None]).to(mean)
+        difficulty = -_OVERALL_SD * start.parameters[:, 1:].to(mean) / slope.to(mean)
+        self._others["item_difficulty"].data = (difficulty - self._placed) / _SPREADS["item_difficulty"]
+
     def _draw(self) -> tuple[dict[str, Tensor], Tensor]:
-        """A sample of the students and items, and their KL divergence from the prior, less a constant."""
+        """A sample of the students and items, and their KL divergence from the prior, less a constant.
+
+        Each is held in units of its prior's spread, so that a spread which the data does not need can fall quickly.
+        """
         drawn, divergences = dict(self._others), []
         for name, log_width in self._log_widths.items():
             mean, width = self._others[name], log_width.exp()
-            drawn[name] = mean + _SPREADS[name] * width * torch.randn(mean.shape, generator=self._generator).to(mean)
-            divergences.append((((mean / _SPREADS[name]).square() + width.square()) / 2 - log_width).sum())
+            drawn[name] = self._log_spreads[name].exp() * (mean + width * self._noise(mean))
+            divergences.append(((mean.square() + width.square()) / 2 - log_width).sum())
         return drawn, torch.stack(divergences).sum()
+
+    def _noise(self, like: Tensor) -> Tensor:
+        return torch.randn(like.shape, generator=self._generator).to(like)
 
     def _weights(self, others: dict[str, Tensor]) -> dict[str, Tensor]:
         return self._network | {
             "skills": self._skills,
-            "difficulty": others["item_difficulty"] + others["place_difficulty"],
+            "difficulty": self._placed + others["item_difficulty"] + others["place_difficulty"],
             "discrimination": others["item_discrimination"],
         }
 
 
-def _tangent_parameters(model: NeuralCdmModel, items: int) -> pd.DataFrame:
-    """The 2PL item that touches each curve at the mean student. The network gives no standard errors."""
-    logit, gradient = model.linearize(model.prior(1).mean, torch.arange(items)[None])
-    slope = gradient[0, :, 0].double().clamp(min=1e-6)
-    columns = {"discrimination": slope.numpy(), "difficulty": (-logit[0] / slope).numpy()}
+def _nearest_2pl(model: NeuralCdmModel, items: int) -> pd.DataFrame:
+    """The line through each item's logits at overall abilities of -1 and 1. The network gives no standard errors."""
+    abilities = model.prior(2).mean
+    abilities[:, 0] = torch.tensor([-1.0, 1.0])
+    low, high = model.linearize(abilities, torch.arange(items)[None])[0].double()
+    slope = ((high - low) / 2).clamp(min=1e-6)
+    columns = {"discrimination": slope.numpy(), "difficulty": (-(high + low) / 2 / slope).numpy()}
     return pd.DataFrame(columns).assign(discrimination_se=np.nan, difficulty_se=np.nan)
 
 

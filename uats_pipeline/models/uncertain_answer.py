@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from uats_pipeline.models.small_matrices import diagonals
+from uats_pipeline.models.small_matrices import diagonals, outer
 
 _TINY = 1e-9
 _ONE = torch.tensor(1.0)
@@ -15,6 +15,13 @@ _ONE = torch.tensor(1.0)
 def attenuation(variance: Tensor) -> Tensor:
     """The k for which the mean of sigmoid(x), over a normal x, is close to sigmoid(k * mean of x) (MacKay, 1992)."""
     return torch.add(_ONE, variance, alpha=math.pi / 8).rsqrt()
+
+
+def given_guessing(covariance: Tensor, dimensions: int) -> Tensor:
+    """The covariance of the loadings and the intercept with any guessing held fixed, which is what blurs a curve."""
+    if covariance.shape[1] == dimensions + 1:
+        return covariance
+    return covariance[:, :-1, :-1] - outer(covariance[:, :-1, -1]) / covariance[:, -1:, -1:]
 
 
 def flatten_to_mean_curve(parameters: Tensor, uncertainty: Tensor) -> None:

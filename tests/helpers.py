@@ -135,3 +135,10 @@ def scramble(network):
     generator = torch.Generator().manual_seed(0)
     for parameter in network.parameters():
         parameter.data.copy_(0.3 * torch.randn(parameter.shape, generator=generator))
+
+
+def sit(sitting, answers=None):
+    while not sitting.finished:
+        for item_id in reversed(sitting.next_items()):
+            sitting.answer(item_id, correct=int(item_id[1:]) % 3 > 0 if answers is None else answers[item_id])
+    return sitting

@@ -67,3 +67,42 @@ def test_an_item_that_tells_nothing_of_ability_comes_first_though_it_is_not_clea
     table = review_bank(ResponseMatrix.from_log(log), calibrate(log), reportable_groups(log.responses)).bank_review
     assert table.loc[0, ["item_id", "weak", "miskeyed"]].tolist() == ["q0017", True, False]
     assert table["weak"].sum() == 1
+
+
+def test_mantel_haenszel_agrees_with_r():
+    """`mantelhaen.test` of R 4 on its UCBAdmissions table, which is from Bickel, Hammel and O'Connell (1975)."""
+    men = [[313, 512], [207, 353], [205, 120], [279, 138], [138, 53], [351, 22]]
+    women = [[19, 89], [8, 17], [391, 202], [244, 131], [299, 94], [317, 24]]
+    result = mantel_haenszel(np.array([men]), np.array([women])).iloc[0]
+    odds = np.exp((result["delta"] + np.array([0, 1.96, -1.96]) * result["delta_se"]) / -2.35)
+    np.testing.assert_allclose(odds, [0.9046968, 0.7719074, 1.0603298], rtol=1e-4)
+    assert result[["chi_square", "p_value"]].tolist() == pytest.approx([1.4269, 0.2323], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("reference", "focal", "category"),
+    [
+        ([50, 50], [58, 42], "A"),  # Not significant.
+        ([5000, 5000], [5900, 4100], "A"),  # Significant, but delta is 0.86.
+        ([5000, 5000], [6400, 3600], "B"),  # Delta is 1.35.
+        ([50, 50], [68, 32], "B"),  # Delta is 1.77, with an error of 0.69.
+        ([500, 500], [680, 320], "C"),
+        ([100, 100], [200, 0], "C"),
+    ],
+)
+def test_the_categories_are_those_of_ets(reference, focal, category):
+    assert mantel_haenszel(np.array([[reference]]), np.array([[focal]]))["category"].item() == category
+
+
+def test_an_item_that_one_group_never_gets_right_is_flagged_and_without_groups_none_is_tested():
+    rng, is_focal = np.random.default_rng(0), np.arange(500) < 200
+    correct = draw_answers(rng, rng.normal(size=(500, 1)) - rng.normal(size=20))
+    correct[:, 0] = (rng.random(500) < 0.5) & ~is_focal
+    log = log_of_matrix(correct, is_focal.astype(str))
+    found, untested = (
+        review_bank(ResponseMatrix.from_log(log), calibrate(log), reportable_groups(responses))
+        for responses in (log.responses, log.responses.assign(group=None))
+    )
+    assert found.bank_review.query("dif")["item_id"].tolist() == ["q0000"]
+    assert found.dif.iloc[0][["item_id", "category"]].tolist() == ["q0000", "C"]
+    assert untested.bank_review["dif"].isna().all()

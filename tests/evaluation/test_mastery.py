@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import declare, run_steps
+from tests.helpers import declare, run_steps, sit
+from uats_pipeline import load_release, simulate_log
 from uats_pipeline.evaluation.bama_paper import paper_experiment
 from uats_pipeline.evaluation.mastery import SIMULATED_SETTINGS, Roles, simulated_roles, study_mastery
 from uats_pipeline.stopping.sequences import sequences_of
@@ -94,3 +95,23 @@ def test_the_report_runs_on_real_logs_and_says_what_it_could_not_do(real_data, t
 def test_a_rule_that_only_repeats_the_base_rate_is_not_chosen():
     coin_tosses = np.random.default_rng(0).integers(2, size=(3000, 40))
     assert study_of(coin_tosses, np.full(3000, 40))[1].summary["folds"] == [{"confidence": 0.9, "was_chosen": False}]
+
+
+def test_a_variable_length_test_does_not_end_short_of_its_blueprint(tmp_path):
+    log = simulate_log(students=300, items=40, skills=2, responses_per_student=None)
+    log.items.explode("skills").to_csv(tmp_path / "items.csv", index=False)
+    content = [{"skill": "skill_1", "min": 7}, {"skill": "skill_2", "min": 4}]
+    settings = {"constraints": {"content": content}, "stopping": {"rule": "standard_error", "standard_error": 0.6}}
+    declare(tmp_path, log, items="items.csv", test_length=14, selectors="fisher", mst={"designs": []}, **settings)
+    run_steps(tmp_path)
+    study, release = (
+        pd.read_parquet(tmp_path / "output/exam/stopping/rules/variable_length.parquet"),
+        load_release(tmp_path / "output/exam"),
+    )
+    live = [
+        len(sit(release.start(), record.set_index("item_id")["correct"]).answers)
+        for _, record in log.responses[:2400].groupby("student_id")
+    ]
+    assert study["questions"].min() >= 11
+    assert study.query("is_released")["questions"].item() == pytest.approx(np.mean(live), abs=1)
+    assert "the full test" not in (tmp_path / "output/exam/stopping.html").read_text()

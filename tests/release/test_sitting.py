@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.helpers import CHECKOUT, CPU
+from tests.helpers import CHECKOUT, CPU, sit
 from uats_pipeline import UatsError, load_release
 from uats_pipeline.evaluation.folds import query_flags
 from uats_pipeline.evaluation.replay import Replay
@@ -18,13 +18,6 @@ FIXTURE = CHECKOUT / "tests/fixtures/release_format_1"
 @pytest.fixture
 def release(released):
     return load_release(released[0] / "output/exam")
-
-
-def sit(sitting, answers=None):
-    while not sitting.finished:
-        for item_id in reversed(sitting.next_items()):
-            sitting.answer(item_id, correct=answers[item_id] if answers else int(item_id[1:]) % 3 > 0)
-    return sitting
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -92,6 +85,7 @@ def test_misuse_is_a_clear_error_and_changes_nothing(release):
         "",
         before[:-9],
         "[]",
+        "[" * 100_000,
         before.replace(second, first).replace("mst", "cat").replace("]]]", "]], []]"),
         before.replace(second, "q99"),
     ):

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE
 from uats_pipeline.project.store import Store
 from uats_pipeline.project.stored_reports import load_evaluation
+from uats_pipeline.reports.evaluation import render_evaluation
 from uats_pipeline.reports.findings import findings
 
 
@@ -21,7 +22,7 @@ def test_the_recommended_auc_on_the_page_follows_from_stored_predictions(output)
     parts = []
     for fold in range(2):
         candidates = pd.read_parquet(output / f"recommended/fold_{fold}/choice/candidates.parquet")
-        model, selector = candidates.sort_values("validation_loss").iloc[0][["model", "selector"]]
+        model, selector = candidates.query("chosen").iloc[0][["model", "selector"]]
         parts.append(pd.read_parquet(output / f"{model}/fold_{fold}/{selector}/predictions.parquet"))
     predictions = pd.concat(parts)
     auc = 100 * roc_auc_score(predictions["correct"], predictions["after_5"])
@@ -46,18 +47,24 @@ def test_the_page_is_whole_self_contained_and_keeps_users_text_as_text(output):
 
 
 @pytest.mark.parametrize(
-    ("match", "words"),
+    ("match", "least_lead", "words"),
     [
-        ((3, 2.5, 4), "needs 3.0 questions.*50% fewer"),
-        ((5, 4, np.inf), "no clear saving"),
-        ((np.inf,) * 3, "does not predict"),
+        ((3, 2.5, 4), 0.001, "needs 3.0 questions.*50% fewer"),
+        ((3, 2.5, 4), -0.001, "no clear saving"),
+        ((5, 4, np.inf), 0.001, "no clear saving"),
+        ((np.inf,) * 3, -0.1, "does not predict"),
+        ((3, np.nan, np.nan), np.nan, "Too few students"),
     ],
 )
-def test_the_headline_claims_only_what_the_interval_supports(output, match, words):
-    table = pd.DataFrame([(*RECOMMENDED, *match)], columns=["model", "selector", "value", "low", "high"])
-    assert re.search(
-        words, findings(replace(load_evaluation(Store(output).open("metrics")), questions_to_match=table)).headline
+def test_the_headline_claims_only_what_the_interval_supports(output, match, least_lead, words):
+    tables = load_evaluation(Store(output).open("metrics"))
+    changed = replace(
+        tables,
+        questions_to_match=pd.DataFrame([(*RECOMMENDED, *match)], columns=tables.questions_to_match.columns),
+        differences=tables.differences.assign(low=least_lead),
+        choices=tables.choices.assign(model="mirt"),
     )
+    assert re.search(words, findings(changed).headline)
 
 
 def test_the_standard_test_is_not_compared_with_itself(output):
@@ -65,3 +72,12 @@ def test_the_standard_test_is_not_compared_with_itself(output):
     found = findings(replace(tables, choices=tables.choices.query("chosen").assign(**REFERENCE._asdict())))
     assert "(2PL + Fisher) itself" in found.headline
     assert not any(detail.startswith("Against 2PL + Fisher") for detail in found.details)
+
+
+def test_what_was_not_measured_is_not_given_a_figure(output):
+    tables = load_evaluation(Store(output).open("metrics"))
+    review = tables.bank_review.assign(difficulty=304.57, difficulty_se=5813.84, dif=pd.array([None] * 40, "boolean"))
+    page = render_evaluation(replace(tables, bank_review=review, dif=tables.dif[:0]))
+    assert "304.57" not in page
+    assert "<td>undetermined</td>" in page
+    assert "dif</td><td>not tested</td>" in page

@@ -6,8 +6,9 @@ import torch
 from scipy import stats
 
 from tests.helpers import make_selector, whole_bank_pool
-from uats_pipeline import simulate
+from uats_pipeline import UatsError, simulate
 from uats_pipeline.administration.loop import AdaptiveTest
+from uats_pipeline.project.dataset import DatasetSettings
 from uats_pipeline.stopping import Belief, Confidence, SmallChange, SmallError, assess
 from uats_pipeline.stopping.registry import STOPPING_RULES
 from uats_pipeline.stopping.settings import StoppingSettings
@@ -44,3 +45,24 @@ def test_a_variable_length_test_ends_at_the_first_question_that_meets_its_rule(b
         expected = whole["question"].where(is_met, 15).groupby(whole["test"]).min()
         assert expected.nunique() > 2
         assert simulate(bank, abilities=abilities, stopping=rule).lengths.tolist() == expected.tolist()
+
+
+def test_a_sure_prior_decides_nothing_against_the_students_own_answers(bank_of):
+    rule = Confidence(20, cut=0.75, confidence=0.9)
+    right, wrong = assess(rule, Belief(8, 8, tau=None), [[1] * 12, [0] * 12]).itertuples()
+    assert (right.questions, right.reason, wrong.reason, wrong.mastery) == (12, "censored", "confident", False)
+    gifted = simulate(bank_of("2pl"), abilities=[4] * 20, stopping=Confidence(20, cut=2, confidence=0.95))
+    assert (gifted.estimates > 1.5).mean() > 0.8
+
+
+def test_a_sequence_that_ends_before_the_rule_does_has_no_decision():
+    table = assess(Confidence(20, cut=0.75, confidence=0.9), Belief(3, 1, tau=None), [[1, *[np.nan] * 19], [1] * 20])
+    assert table["reason"].tolist() == ["censored", "confident"]
+    assert table[["mastery", "level"]].isna().to_numpy().tolist() == [[True, True], [False, False]]
+
+
+def test_a_mark_is_not_taken_for_a_cut_on_ability(bank_of):
+    with pytest.raises(UatsError, match="stopping: the cut is 119, but it is an ability"):
+        DatasetSettings.parse({"source": "log.csv", "stopping": {"rule": "confidence", "cut": 119}})
+    with pytest.raises(UatsError, match="the cut is 119"):
+        simulate(bank_of("2pl"), abilities=[0], stopping=Confidence(20, cut=119))

@@ -38,6 +38,9 @@ class Progress(Protocol):
     def belief(self) -> Estimate: ...
 
     @property
+    def prior(self) -> Estimate: ...
+
+    @property
     def earlier(self) -> tuple[Estimate, ...]: ...
 
     @property

@@ -47,7 +47,8 @@ class AdaptiveTest:
         belief = self.model.prior(students)
         nothing, zeros = belief.mean.new_zeros(students, 0), pool.items.new_zeros(students)
         allowance = self.constraints.allowance(pool, self.stopping.max_questions)
-        return self._stop(Sittings(belief, (), pool, allowance, nothing.long(), nothing, nothing.bool(), zeros, zeros))
+        asked = nothing.long(), nothing, nothing.bool()
+        return self._stop(Sittings(belief, belief, (), pool, allowance, *asked, zeros, zeros))
 
     def pick(self, sittings: Sittings) -> tuple[Sittings, Testlet]:
         """Fill the next stage."""
@@ -87,6 +88,7 @@ class AdaptiveTest:
         was_asked = torch.cat([sittings.was_asked, testlet.is_asked], dim=1)
         updated = Sittings(
             belief=self.model.update(sittings.belief, testlet.items, correct, weights),
+            prior=sittings.prior,
             earlier=(*sittings.earlier[-1:], sittings.belief),
             pool=sittings.pool,
             allowance=sittings.allowance,

@@ -78,6 +78,7 @@ class Sittings(NamedTuple):
     """All that a selector or a stopping rule may see. No unasked answer is in it, so none can leak.
 
     Attributes:
+        prior: The belief before any answer.
         earlier: The beliefs before each of the last two stages, the latest last.
         asked_items: Bank indices, (S, T).
         answers: 0.0 or 1.0, (S, T).
@@ -89,6 +90,7 @@ class Sittings(NamedTuple):
     """
 
     belief: Belief
+    prior: Belief
     earlier: tuple[Belief, ...]
     pool: Pool
     allowance: Allowance

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from uats_pipeline.evaluation.dif import differential_functioning
+from uats_pipeline.evaluation.dif import SIGNIFICANCE, differential_functioning
 from uats_pipeline.evaluation.item_fit import fit_items
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.matrix import ResponseMatrix
@@ -14,7 +14,7 @@ FLAGS = {
     "miskeyed": "Abler students get it wrong more often: discrimination is below 0 by more than its error.",
     "weak": "It tells little of ability: discrimination is under a third of the median. Check its key too.",
     "misfitting": "Its data stray from its curve: RMSD above 0.05, with p below 0.001.",
-    "dif": "Moderate or large differential functioning between groups (ETS category B or C).",
+    "dif": "It works differently between groups: ETS category B or C, with a q-value below 0.05.",
     "extreme": "Over 98% of its answers are right, or under 2%.",
     "thin": "Fewer than 30 responses, so its parameters lean on the prior.",
 }
@@ -25,6 +25,7 @@ _CURVES_SHOWN = 9
 class BankReview:
     """Attributes:
     bank_review: One row per item, the most doubtful first: parameters, fit, and a column for each of `FLAGS`.
+        `dif` is empty for an item that could not be tested.
     dif: One row per item and group that could be tested.
     item_curves: One row per ability band of the first few items, with the share `observed` right.
     scale: As `ItemFit.scale`.
@@ -40,6 +41,11 @@ def is_miskeyed(parameters: pd.DataFrame) -> pd.Series:
     return parameters["discrimination"] + parameters["discrimination_se"] < 0
 
 
+def unfair_items(dif: pd.DataFrame) -> pd.Series:
+    """Among many items some reach category B by chance, which the q-value allows for."""
+    return dif["item_id"][(dif["category"] != "A") & (dif["q_value"] < SIGNIFICANCE)]
+
+
 def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> BankReview:
     fit = fit_items(responses, bank)
     dif = differential_functioning(responses, fit.abilities, groups)
@@ -48,12 +54,13 @@ def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> Ban
         miskeyed=is_miskeyed(table),
         weak=(table["discrimination"] < table["discrimination"].median() / 3) & ~is_miskeyed(table),
         misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
-        dif=table["item_id"].isin(dif["item_id"][dif["category"] != "A"]),
+        dif=table["item_id"].isin(unfair_items(dif)).astype("boolean").where(table["item_id"].isin(dif["item_id"])),
         extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
         thin=table["responses"] < 30,
     )
     order = ["miskeyed", "weak", "misfitting", "dif", "thin", "extreme", "fit_p"]
-    table = table.sort_values(order, ascending=[name in ("thin", "fit_p") for name in order], kind="stable")
+    rising = [name in ("thin", "fit_p") for name in order]
+    table = table.loc[table.fillna({"dif": False}).sort_values(order, ascending=rising, kind="stable").index]
 
     shown = table.index[:_CURVES_SHOWN]
     curves = pd.DataFrame(

@@ -66,7 +66,7 @@ def questions_to_match(curves: np.ndarray, targets: np.ndarray) -> np.ndarray:
     before, after = curves[rows, first - 1], curves[rows, first]
     with np.errstate(divide="ignore", invalid="ignore"):
         length = np.where(first == 0, 0.0, first - ((after - targets) / (after - before)).clip(0, 1))
-    return np.where(reached.any(1), length, np.inf)
+    return np.where(reached.any(1), length, np.where(np.isnan(targets), np.nan, np.inf))
 
 
 def _intervals(metrics: dict[str, np.ndarray]) -> pd.DataFrame:

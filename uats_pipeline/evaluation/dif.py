@@ -6,21 +6,25 @@ from scipy import stats
 
 from uats_pipeline.models.matrix import ResponseMatrix
 
-DIF_COLUMNS = ["item_id", "group", "reference_group", "responses", "delta", "delta_se", "q_value", "category"]
+DIF_COLUMNS = [
+    *("item_id", "group", "reference_group", "responses"),
+    *("delta", "delta_se", "chi_square", "p_value", "q_value", "category"),
+]
+SIGNIFICANCE = 0.05
 _LEAST_RESPONSES = 20
 _DELTA_PER_LOG_ODDS = -2.35
+# Of the cells of students by items. In a log this full, the total score means the same for everyone.
+_COMPLETE = 0.95
 
 
 def differential_functioning(responses: ResponseMatrix, abilities: np.ndarray, groups: pd.Series) -> pd.DataFrame:
-    """Mantel-Haenszel, for each item and each group against the largest, within strata of ability.
+    """Mantel-Haenszel, for each item and each group against the largest. One row per pair that can be tested.
 
-    `delta` is on the ETS scale: negative where the item is harder for `group`. `q_value` is the p-value after
-    the Benjamini-Hochberg correction. `category` is B from 1 and C from 1.5 in size, where that is below 0.05.
+    Students are matched on their total score in a complete log, and otherwise on ability. `q_value` is the p-value
+    after the Benjamini-Hochberg correction. `mantel_haenszel` describes the other columns.
     """
-    names = groups.cat.categories
-    strata = int(np.clip(len(abilities) // 100, 4, 20))
-    stratum = np.searchsorted(np.quantile(abilities, np.linspace(0, 1, strata + 1)[1:-1]), abilities)
-    group = groups.reindex(responses.student_ids).cat.codes.to_numpy()[responses.student]
+    names, stratum = groups.cat.categories, _strata(responses, abilities)
+    strata, group = stratum.max() + 1, groups.reindex(responses.student_ids).cat.codes.to_numpy()[responses.student]
     cell = (responses.item.astype(np.int64) * strata + stratum[responses.student]) * 2 + responses.correct
 
     def counts(code: int) -> np.ndarray:
@@ -35,31 +39,51 @@ def differential_functioning(responses: ResponseMatrix, abilities: np.ndarray, g
     ]
     if not tables:
         return pd.DataFrame(columns=DIF_COLUMNS)
-    table = pd.concat(tables, ignore_index=True).dropna(subset="delta")
-    table = table.sort_values("p_value", ignore_index=True)
-    table["q_value"] = stats.false_discovery_control(table["p_value"])
-    size = table["delta"].abs().where(table["q_value"] < 0.05, 0)
-    return table.assign(category=np.select([size >= 1.5, size >= 1], ["C", "B"], "A"))[DIF_COLUMNS]
+    table = pd.concat(tables, ignore_index=True).dropna(subset="delta").sort_values("p_value", ignore_index=True)
+    return table.assign(q_value=stats.false_discovery_control(table["p_value"]))[DIF_COLUMNS]
 
 
 def mantel_haenszel(reference: np.ndarray, focal: np.ndarray) -> pd.DataFrame:
-    """From wrong and right counts, each (items, strata, 2). The error is Robins, Breslow and Greenland's."""
-    (b, a), (d, c) = np.moveaxis(reference, 2, 0).astype(float), np.moveaxis(focal, 2, 0).astype(float)
-    total = np.maximum(a + b + c + d, 1)
+    """From wrong and right counts, each (items, strata, 2).
+
+    `delta` is on the ETS scale: negative where the item is harder for the focal group, and NaN where it cannot be
+    tested. `chi_square` has the continuity correction. `category` is ETS's: C if delta is at least 1.5 in size and
+    significantly above 1, A if it is under 1 or not significantly above 0, and otherwise B.
+    """
+    cells = np.concatenate([np.moveaxis(reference, 2, 0), np.moveaxis(focal, 2, 0)]).astype(float)
+    b, a, d, c = cells
+    total = np.maximum(cells.sum(0), 1)
+    margins = (a + b) * (c + d) * (a + c) * (b + d)
+    excess = np.abs((a - (a + b) * (a + c) / total).sum(1))
+    is_testable = margins.any(1) & (np.minimum((a + b).sum(1), (c + d).sum(1)) >= _LEAST_RESPONSES)
+    # Where one group never gets it right, or never wrong, the odds ratio is infinite. Half an answer of each kind,
+    # shared among the strata, makes it finite.
+    is_infinite = ~((a * d).any(1) & (b * c).any(1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = (margins / (total**2 * np.maximum(total - 1, 1))).sum(1)
+        chi_square = (excess - 0.5 * (excess >= 0.5)) ** 2 / variance
+        log_odds, error = _common_log_odds(cells + 0.5 * is_infinite[:, None] * margins / margins.sum(1, keepdims=True))
+    delta, delta_se = np.where(is_testable, _DELTA_PER_LOG_ODDS * log_odds, np.nan), abs(_DELTA_PER_LOG_ODDS) * error
+    p_value, size = stats.chi2.sf(chi_square, 1), np.abs(delta)
+    is_moderate = (size >= 1) & (p_value < SIGNIFICANCE)
+    is_large = is_moderate & (size >= 1.5) & (size - 1 > stats.norm.isf(SIGNIFICANCE) * delta_se)
+    columns = {"responses": focal.sum((1, 2)), "delta": delta, "delta_se": delta_se, "chi_square": chi_square}
+    return pd.DataFrame(columns | {"p_value": p_value, "category": np.select([is_large, is_moderate], ["C", "B"], "A")})
+
+
+def _common_log_odds(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With Robins, Breslow and Greenland's standard error."""
+    b, a, d, c = cells
+    total = np.maximum(cells.sum(0), 1)
     r, s, p, q = a * d / total, b * c / total, (a + d) / total, (b + c) / total
     big_r, big_s = r.sum(1), s.sum(1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        log_odds = np.log(big_r / big_s)
-        variance = (
-            (p * r).sum(1) / big_r**2 + (p * s + q * r).sum(1) / (big_r * big_s) + (q * s).sum(1) / big_s**2
-        ) / 2
-        z = log_odds / np.sqrt(variance)
-    is_testable = np.isfinite(log_odds) & (np.minimum((a + b).sum(1), (c + d).sum(1)) >= _LEAST_RESPONSES)
-    return pd.DataFrame(
-        {
-            "responses": focal.sum((1, 2)),
-            "delta": np.where(is_testable, _DELTA_PER_LOG_ODDS * log_odds, np.nan),
-            "delta_se": abs(_DELTA_PER_LOG_ODDS) * np.sqrt(variance),
-            "p_value": 2 * stats.norm.sf(np.abs(z)),
-        }
-    )
+    variance = (p * r).sum(1) / big_r**2 + (p * s + q * r).sum(1) / (big_r * big_s) + (q * s).sum(1) / big_s**2
+    return np.log(big_r / big_s), np.sqrt(variance / 2)
+
+
+def _strata(responses: ResponseMatrix, abilities: np.ndarray) -> np.ndarray:
+    students = responses.shape[0]
+    if len(responses.item) >= _COMPLETE * students * responses.item_outcomes.any(1).sum():
+        return np.unique(responses.count_per_student(responses.correct), return_inverse=True)[1]
+    strata = int(np.clip(students // 100, 4, 20))
+    return np.searchsorted(np.quantile(abilities, np.linspace(0, 1, strata + 1)[1:-1]), abilities)

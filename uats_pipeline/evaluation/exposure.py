@@ -27,10 +27,10 @@ def exposure_statistics(tests: pd.Series, asked: pd.Series, bank_size: int) -> d
     }
 
 
-def share_short_of_content(tests: pd.Series, items: np.ndarray, blueprint: Blueprint) -> float:
-    """The share of tests below a content minimum. In a replay, a student's own answers may not allow it."""
-    counts = pd.DataFrame(blueprint.members[items]).groupby(tests.to_numpy()).sum().to_numpy()
-    return float((counts < blueprint.minimum).any(1).mean())
+def meets_content(tests: pd.Series, items: np.ndarray, blueprint: Blueprint) -> np.ndarray:
+    """For each question, in the order asked: whether its test has met every content minimum by then."""
+    counts = pd.DataFrame(blueprint.members[items], dtype="int16").groupby(tests.to_numpy()).cumsum().to_numpy()
+    return (counts >= blueprint.minimum).all(1)
 
 
 def require_room(cap: float | None, items: int, length: int) -> None:

@@ -10,6 +10,8 @@ from uats_pipeline.evaluation.replay import chances_by_length
 RESAMPLES = 1000
 _CELLS_PER_CHUNK = 2**21
 _MOST_UNITS = 10_000
+# Resampling fewer students than this gives intervals that are far too narrow, and with one they have no width at all.
+LEAST_STUDENTS = 20
 
 
 def resampled_metrics(
@@ -62,11 +64,13 @@ def resampled_means(
 
 
 def interval(resampled: np.ndarray) -> np.ndarray:
-    """The estimate and its 95% percentile interval, along the first axis."""
+    """The estimate and its 95% percentile interval, along the first axis. With too few students, that is NaN."""
     return np.stack([resampled[0], *np.quantile(resampled[1:], [0.025, 0.975], axis=0, method="nearest")])
 
 
 def _resampled_totals(by_student: np.ndarray, resamples: int, seed: int) -> np.ndarray:
+    if by_student.any(1).sum() < LEAST_STUDENTS:
+        return np.vstack([by_student.sum(0), np.full((resamples, by_student.shape[1]), np.nan)])
     rng = np.random.default_rng(seed)
     if len(by_student) > _MOST_UNITS:
         # Totals of random sets of students are as independent as the students are, so the sets can be drawn whole.

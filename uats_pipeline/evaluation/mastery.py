@@ -11,7 +11,7 @@ import pandas as pd
 
 from uats_pipeline.administration.interfaces import StoppingRule
 from uats_pipeline.evaluation.bama_paper import QUESTIONS, TAU, simulate_practice
-from uats_pipeline.evaluation.intervals import interval, resampled_means
+from uats_pipeline.evaluation.intervals import LEAST_STUDENTS, interval, resampled_means
 from uats_pipeline.stopping.bama import true_level
 from uats_pipeline.stopping.change import SmallChange, SmallDivergence
 from uats_pipeline.stopping.confidence import Confidence
@@ -113,7 +113,7 @@ def study_mastery(
         was_mastery = training.judgeable_after(horizon)[1] >= settings.cut
         guess = 2 * was_mastery.sum() > len(was_mastery)
         for policy in found:
-            ends, verdicts = everyone[policy], found[policy].assign(truth=truth)
+            ends, verdicts = everyone[policy], found[policy].astype({"mastery": bool}).assign(truth=truth)
             # The other policies only get described, and all their columns would take gigabytes in a large log.
             if policy == RECOMMENDED_POLICY:
                 whole[policy].append(ends.assign(student_id=test.student_id, skill=test.skill))
@@ -222,7 +222,7 @@ def _choose_confidence(validation: Sequences, priors: pd.DataFrame, settings: Ma
 
 
 def _contrast(ours: pd.DataFrame, theirs: pd.DataFrame, cut: float, seed: int) -> dict[str, Any] | None:
-    if len(ours) < _LEAST_JUDGED:
+    if len(ours) < _LEAST_JUDGED or ours["student_id"].nunique() < LEAST_STUDENTS:
         return None
     pairs = pd.DataFrame({"questions": ours["questions"], "their_questions": theirs["questions"]})
     pairs["wrong"], pairs["their_wrong"] = (each["mastery"] != (each["truth"] >= cut) for each in (ours, theirs))

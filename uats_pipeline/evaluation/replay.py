@@ -43,6 +43,11 @@ class Replay:
     def pools(self) -> list[Pool]:
         return [batch.pool for batch in self.batches]
 
+    @property
+    def query_students(self) -> np.ndarray:
+        """The student's row for each query response, in the order of `predict`."""
+        return self.responses.student[np.concatenate([batch.query_responses for batch in self.batches])]
+
     def run(self, test: AdaptiveTest) -> ReplayResult:
         traces, chances, positions = self._run(test)
         responses, item_ids = self.responses, self.responses.item_table["item_id"]

@@ -21,9 +21,11 @@ from uats_pipeline.evaluation.exposure import exposure_statistics, require_room,
 from uats_pipeline.evaluation.traces import Trace
 from uats_pipeline.evaluation.virtual_students import VirtualStudents, on_items
 from uats_pipeline.hashing import salt
-from uats_pipeline.models.bank import Bank
+from uats_pipeline.models.bank import Bank, require_bank
 from uats_pipeline.selection.registry import SELECTORS, require_pair
+from uats_pipeline.stopping.confidence import Confidence
 from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.stopping.settings import require_ability
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,10 @@ def simulate(
     With one seed, a student gives the same answer to an item whichever selector asks it. A `stopping` rule
     takes the place of `test_length`.
     """
+    bank = require_bank(bank, "simulate")
     require_pair(bank.model, selector)
+    if isinstance(stopping, Confidence):
+        require_ability(stopping.cut)
     model = bank.response_model(device)
     dimensions = model.prior(1).mean.shape[1]
     truth = _full_abilities(np.asarray(abilities, dtype=np.float32), dimensions, seed).to(model.device)

@@ -1,6 +1,7 @@
 """What each stopping rule would have made of a replayed CAT.
 
-Picks do not depend on when a test stops, so a rule's test is the start of the full-length one.
+Picks do not depend on when a test stops, so a rule's test is the start of the longest one. As in a live sitting, it
+does not end while it is short of a content minimum.
 """
 
 from dataclasses import dataclass, replace
@@ -41,6 +42,7 @@ class _Traced(NormalEstimate):
 
 class _Progress(NamedTuple):
     belief: _Traced
+    prior: _Traced
     earlier: tuple[_Traced, ...]
     questions: Tensor
     answers: Tensor
@@ -48,14 +50,24 @@ class _Progress(NamedTuple):
 
 
 def variable_length_tests(
-    traces: pd.DataFrame, predictions: pd.DataFrame, test_length: int, settings: StoppingSettings
+    traces: pd.DataFrame,
+    predictions: pd.DataFrame,
+    test_length: int,
+    settings: StoppingSettings,
+    may_end: np.ndarray | bool = True,
 ) -> pd.DataFrame:
-    """One row per rule. `auc_at_fixed_length` is that of a fixed test as long as the rule's mean."""
+    """One row per rule. `auc_at_fixed_length` is that of a fixed test as long as the rule's mean.
+
+    `may_end` says, for each row of `traces`, whether the test has met its content minimums by then.
+    """
     student, student_ids = pd.factorize(traces["student_id"])
     steps = torch.full((3, len(student_ids), test_length + 1), torch.nan)
     steps[:2, :, 0] = torch.tensor([[0.0], [1.0]])
     values = traces[["ability", "standard_error", "correct"]].to_numpy(np.float32).T
     steps[:, student, traces["question"].tolist()] = torch.tensor(values)
+    is_free = torch.ones(steps.shape[1:], dtype=torch.bool)
+    is_free[student, traces["question"].tolist()] = torch.tensor(may_end)
+    is_free[:, -1] = True
     final = steps[0, torch.arange(len(student_ids)), torch.from_numpy(np.bincount(student))]
     chances, correct = chances_by_length(predictions), predictions["correct"].to_numpy(bool)
     owner = student_ids.get_indexer(predictions["student_id"])
@@ -64,7 +76,7 @@ def variable_length_tests(
     tried = [replace(base, rule=rule, **{option: value}) for rule, (option, each) in _TRIED.items() for value in each]  # type: ignore[arg-type]
     rows = []
     for choice in dict.fromkeys([replace(base, rule="fixed_length"), *tried, base]):
-        lengths, reasons = _stops(choice.build(test_length), steps)
+        lengths, reasons = _stops(choice.build(test_length), steps, is_free)
         ability, error = steps[:2, torch.arange(len(lengths)), lengths]
         chance, mean_length = chances[lengths.numpy()[owner], np.arange(len(owner))], float(lengths.float().mean())
         rows.append(
@@ -84,14 +96,14 @@ def variable_length_tests(
     return pd.DataFrame(rows)
 
 
-def _stops(rule: StoppingRule, steps: Tensor) -> tuple[Tensor, Tensor]:
+def _stops(rule: StoppingRule, steps: Tensor, may_end: Tensor) -> tuple[Tensor, Tensor]:
     beliefs, answers = [_Traced(moments) for moments in steps[:2].unbind(2)], steps[2, :, 1:]
     lengths, reasons = torch.zeros(2, len(answers), dtype=torch.int64)
     for asked in range(1, len(beliefs)):
         was_asked = ~answers[:, :asked].isnan()
         earlier, is_waiting = tuple(beliefs[:asked][-2:]), (reasons == 0) & was_asked[:, -1]
-        reasons += is_waiting * rule.reasons(
-            _Progress(beliefs[asked], earlier, was_asked.sum(1), answers[:, :asked], was_asked)
+        reasons += (is_waiting & may_end[:, asked]) * rule.reasons(
+            _Progress(beliefs[asked], beliefs[0], earlier, was_asked.sum(1), answers[:, :asked], was_asked)
         )
         lengths += is_waiting
     return lengths, reasons

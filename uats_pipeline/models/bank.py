@@ -1,13 +1,15 @@
 """A calibrated item bank."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from uats_pipeline.devices import resolve_device
+from uats_pipeline.errors import UatsError, listed
 from uats_pipeline.models.interface import Convergence, ResponseModel
 from uats_pipeline.models.registry import MODELS
 
@@ -20,11 +22,14 @@ class Bank:
         model: The response model's registered name.
         structure: The options of its own that it was fitted with.
         parameters: One row per item: `item_id`, the model's parameters and their standard errors,
-            `responses`, `proportion_correct`, `flag` and `skills`.
+            `responses`, `proportion_correct`, `flag` and `skills`. Edit a value, or drop or reorder rows, and
+            whatever uses the bank follows.
         items: The same rows of the log's item table, with any enemies and attributes.
-        weights: The tensors behind `response_model`.
+        weights: The tensors that calibration gave.
         item_prior: The estimated distribution of item parameters; empty under ``prior=None``.
         candidates: The structures that validation students chose among, if they did, with their losses.
+        covariance: Of each logistic item's loadings, intercept and any logit of guessing, (items, P, P), if known.
+        unedited: `parameters` as they were when the bank was made.
     """
 
     model: str
@@ -35,10 +40,55 @@ class Bank:
     item_prior: dict[str, float]
     convergence: Convergence
     candidates: list[dict[str, Any]] = field(default_factory=list)
+    covariance: Tensor | None = field(default=None, repr=False)
+    unedited: pd.DataFrame = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.unedited is None:
+            object.__setattr__(self, "unedited", self.parameters.copy())
 
     def __len__(self) -> int:
         return len(self.parameters)
 
     def response_model(self, device: str | torch.device = "cpu", dtype: torch.dtype = torch.float32) -> ResponseModel:
         target = resolve_device(device)
-        return MODELS[self.model].build({name: value.to(target, dtype) for name, value in self.weights.items()})
+        weights = self.as_edited().weights
+        return MODELS[self.model].build({name: value.to(target, dtype) for name, value in weights.items()})
+
+    @property
+    def is_edited(self) -> bool:
+        return not self.parameters.equals(self.unedited)
+
+    def as_edited(self) -> "Bank":
+        """The bank whose weights and items follow any changes to `parameters`."""
+        if not self.is_edited:
+            return self
+        table = self.parameters.reset_index(drop=True)
+        if missing := [name for name in self.unedited if name not in table]:
+            raise UatsError(f"bank.parameters has lost the column {listed(missing)}. Put it back.")
+        rows = pd.Index(self.unedited["item_id"]).get_indexer(table["item_id"])
+        if not len(rows) or (rows < 0).any() or not table["item_id"].is_unique:
+            raise UatsError("bank.parameters must hold one or more of the bank's own items, each once.")
+        kept = replace(self, parameters=self.unedited).of_rows(rows)
+        weights = MODELS[self.model].edited(kept.weights, kept.parameters, table)
+        items = kept.items.assign(skills=table["skills"])
+        return replace(kept, parameters=table, weights=weights, items=items, unedited=None)
+
+    def of_rows(self, rows: np.ndarray) -> "Bank":
+        """The bank of the items at these positions."""
+        per_item, index = MODELS[self.model].item_weights, torch.tensor(rows)
+        return replace(
+            self,
+            parameters=self.parameters.iloc[rows].reset_index(drop=True),
+            items=self.items.iloc[rows].reset_index(drop=True),
+            weights={name: value[index] if name in per_item else value for name, value in self.weights.items()},
+            covariance=None if self.covariance is None else self.covariance[index],
+            unedited=None,
+        )
+
+
+def require_bank(bank: object, user: str) -> Bank:
+    """For a public function that is given a bank."""
+    if not isinstance(bank, Bank):
+        raise UatsError(f"{user} takes the bank that calibrate returns, or release.bank, not a {type(bank).__name__}.")
+    return bank.as_edited()

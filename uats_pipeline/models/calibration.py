@@ -63,7 +63,8 @@ def calibrate(
             stacklevel=2,
         )
     parameters = _item_table(responses, fit.parameters)
-    return Bank(model, structure, parameters, responses.item_table, fit.weights, fit.item_prior, fit.convergence)
+    described = parameters, responses.item_table, fit.weights, fit.item_prior, fit.convergence
+    return Bank(model, structure, *described, covariance=fit.covariance)
 
 
 def _item_table(responses: ResponseMatrix, parameters: pd.DataFrame) -> pd.DataFrame:

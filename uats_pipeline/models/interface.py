@@ -104,12 +104,14 @@ class Fit:
         weights: CPU tensors from which `ModelFamily.build` makes the response model.
         parameters: One row per item, for people to read.
         item_prior: The estimated distribution of item parameters, by name.
+        covariance: As in `Bank`.
     """
 
     weights: dict[str, Tensor]
     parameters: pd.DataFrame
     item_prior: dict[str, float]
     convergence: Convergence
+    covariance: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -130,10 +132,17 @@ class ModelFamily(Protocol):
     def structure(self) -> dict[str, Any]:
         """The model's own options, with their defaults."""
 
+    @property
+    def item_weights(self) -> tuple[str, ...]:
+        """The names of the weights that have a row for each item."""
+
     def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit: ...
 
     def build(self, weights: dict[str, Tensor]) -> ResponseModel:
         """The response model, on the device and in the precision of `weights`."""
+
+    def edited(self, weights: dict[str, Tensor], before: pd.DataFrame, after: pd.DataFrame) -> dict[str, Tensor]:
+        """The weights that follow a user's changes to the table of parameters."""
 
     def rescaled(self, weights: dict[str, Tensor], scale: float, shift: Tensor) -> dict[str, Tensor]:
         """The weights under which an ability does what ``scale * overall ability + shift`` does under these."""

@@ -1,8 +1,11 @@
 """Logistic items' parameters as people read them."""
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+
+from uats_pipeline.errors import UatsError, listed
 
 
 def parameter_table(parameters: Tensor, covariance: Tensor, dimensions: int) -> pd.DataFrame:
@@ -22,6 +25,28 @@ def parameter_table(parameters: Tensor, covariance: Tensor, dimensions: int) -> 
         columns |= {"guessing": guessing, "guessing_se": guessing * (1 - guessing) * covariance[:, -1, -1].sqrt()}
     columns |= {f"loading_{dimension + 1}": parameters[:, dimension] for dimension in range(1, dimensions)}
     return pd.DataFrame({name: column.double().numpy() for name, column in columns.items()})
+
+
+def edited_items(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:
+    """Which rows of two tables of the same items differ in a parameter."""
+    columns = before.filter(regex=r"^(discrimination|difficulty|guessing|loading_\d+)$").columns
+    return (before[columns] != after[columns]).any(axis=1).to_numpy()
+
+
+def edited_weights(weights: dict[str, Tensor], before: pd.DataFrame, after: pd.DataFrame) -> dict[str, Tensor]:
+    """As `ModelFamily.edited`."""
+    rows = edited_items(before, after)
+    names = ["discrimination", *before.filter(like="loading_"), "difficulty", *["guessing"] * ("guessing" in weights)]
+    values = torch.tensor(after.loc[rows, names].apply(pd.to_numeric, errors="coerce").to_numpy(float))
+    dimensions = weights["loadings"].shape[1]
+    values[:, dimensions] *= -values[:, 0]
+    guessing = values[:, dimensions + 1 :]
+    if (is_bad := ~values.isfinite().all(1) | ((guessing < 0) | (guessing >= 1)).any(1)).any():
+        ids = listed(after["item_id"][rows][is_bad.numpy()])
+        raise UatsError(f"The parameters of {ids} must be numbers, with any guessing from 0 to below 1.")
+    guessing.logit_(eps=1e-9)
+    index = torch.tensor(np.flatnonzero(rows))
+    return {name: weights[name].index_copy(0, index, new) for name, new in model_weights(values, dimensions).items()}
 
 
 def model_weights(parameters: Tensor, dimensions: int) -> dict[str, Tensor]:

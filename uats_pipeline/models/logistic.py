@@ -9,12 +9,12 @@ from uats_pipeline.models.em import estimate_items
 from uats_pipeline.models.grid_model import GridModel
 from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.item_parameters import model_weights, parameter_table
-from uats_pipeline.models.logistic_items import rescaled_items
+from uats_pipeline.models.logistic_items import LogisticWeights
 from uats_pipeline.models.matrix import ResponseMatrix
 
 
 @dataclass(frozen=True)
-class LogisticFamily:
+class LogisticFamily(LogisticWeights):
     """``P(right) = guessing + (1 - guessing) sigmoid(discrimination (ability - difficulty))``."""
 
     shared_slope: bool = False
@@ -32,12 +32,11 @@ class LogisticFamily:
             parameters=parameter_table(estimates.parameters, estimates.covariance, dimensions=1),
             item_prior=prior if options.estimate_prior else {},
             convergence=estimates.convergence,
+            covariance=estimates.covariance.float(),
         )
 
     def build(self, weights: dict[str, Tensor]) -> GridModel:
         return GridModel(**weights)
-
-    rescaled = staticmethod(rescaled_items)
 
 
 ONE_PARAMETER = LogisticFamily(shared_slope=True)

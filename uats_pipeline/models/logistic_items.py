@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import embedding, logsigmoid
 
 from uats_pipeline.models.interface import Belief
+from uats_pipeline.models.item_parameters import edited_weights
 from uats_pipeline.models.small_matrices import lookup, quadratic_form
 from uats_pipeline.models.uncertain_answer import UncertainAnswer
 
@@ -51,9 +52,15 @@ def log_chances(logit: Tensor, guessing: Tensor | None) -> tuple[Tensor, Tensor]
     return torch.logaddexp(guessing.log(), unguessed + logsigmoid(logit)), unguessed + logsigmoid(-logit)
 
 
-def rescaled_items(weights: dict[str, Tensor], scale: float, shift: Tensor) -> dict[str, Tensor]:
-    """As `ModelFamily.rescaled`. `shift` has an entry for each of the first few dimensions."""
-    loadings = weights["loadings"].clone()
-    intercept = weights["intercept"] + loadings[:, : len(shift)] @ shift
-    loadings[:, 0] *= scale
-    return weights | {"loadings": loadings, "intercept": intercept}
+class LogisticWeights:
+    """The parts of a `ModelFamily` that all logistic items share."""
+
+    item_weights = ("loadings", "intercept", "guessing")
+    edited = staticmethod(edited_weights)
+
+    def rescaled(self, weights: dict[str, Tensor], scale: float, shift: Tensor) -> dict[str, Tensor]:
+        """`shift` has an entry for each of the first few dimensions."""
+        loadings = weights["loadings"].clone()
+        intercept = weights["intercept"] + loadings[:, : len(shift)] @ shift
+        loadings[:, 0] *= scale
+        return weights | {"loadings": loadings, "intercept": intercept}

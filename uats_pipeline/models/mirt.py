@@ -9,7 +9,7 @@ from uats_pipeline.errors import UatsError
 from uats_pipeline.models.gaussian_model import GaussianModel
 from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.item_parameters import model_weights, parameter_table
-from uats_pipeline.models.logistic_items import rescaled_items
+from uats_pipeline.models.logistic_items import LogisticWeights
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt_estimation import MirtEstimation
 from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve
@@ -17,7 +17,7 @@ from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve
 MAX_DIMENSIONS = 32
 
 
-class MirtFamily:
+class MirtFamily(LogisticWeights):
     """``P(right) = guessing + (1 - guessing) sigmoid(loadings . ability + intercept)``.
 
     `residual_sd` is how far an item's loadings on the later dimensions may stray from its skills'. None
@@ -45,12 +45,11 @@ class MirtFamily:
             parameters=parameter_table(parameters, covariance, dimensions),
             item_prior=estimation.describe_prior() if options.estimate_prior else {},
             convergence=convergence,
+            covariance=covariance,
         )
 
     def build(self, weights: dict[str, Tensor]) -> GaussianModel:
         return GaussianModel(**weights)
-
-    rescaled = staticmethod(rescaled_items)
 
 
 def _principal_axes(loadings: Tensor, shares: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from uats_pipeline.errors import UatsError
 from uats_pipeline.models.em import Estimates, rough_estimates
 from uats_pipeline.models.interface import Convergence, Fit, FitOptions
+from uats_pipeline.models.item_parameters import edited_items
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.neural_cdm_model import NeuralCdmModel
 from uats_pipeline.models.neural_cdm_network import HIDDEN, LAYERS, respond
@@ -37,6 +38,7 @@ _SPREADS = {"specific": 0.4, "item_difficulty": 0.8, "place_difficulty": 0.3, "i
 
 class NeuralCdmFamily:
     structure: ClassVar[dict[str, Any]] = {}
+    item_weights = ("skills", "difficulty", "discrimination")
 
     def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit:
         training = _Training(responses, _item_skills(responses), rough_estimates(responses, options), options.device)
@@ -50,6 +52,13 @@ class NeuralCdmFamily:
 
     def build(self, weights: dict[str, Tensor]) -> NeuralCdmModel:
         return NeuralCdmModel(weights)
+
+    def edited(self, weights: dict[str, Tensor], before: pd.DataFrame, after: pd.DataFrame) -> dict[str, Tensor]:
+        if edited_items(before, after).any():
+            raise UatsError(
+                "A neuralcdm bank's parameters only describe its network. To edit items, use another model."
+            )
+        return weights
 
     def rescaled(self, weights: dict[str, Tensor], scale: float, shift: Tensor) -> dict[str, Tensor]:
         overall_sd, skill_sd = weights["spread"]

@@ -12,7 +12,7 @@ from uats_pipeline.administration.blueprint import Blueprint
 from uats_pipeline.administration.programme import INFEASIBLE, InfeasibleError
 from uats_pipeline.administration.settings import ConstraintSettings
 from uats_pipeline.errors import UatsError
-from uats_pipeline.models.bank import Bank
+from uats_pipeline.models.bank import Bank, require_bank
 from uats_pipeline.models.overall import overall_curves
 from uats_pipeline.mst.cuts import cut_table
 from uats_pipeline.mst.design import Design, MstSettings
@@ -40,6 +40,7 @@ def assemble(
     Raises:
         InfeasibleError: Naming the constraints that conflict.
     """
+    bank = require_bank(bank, "assemble")
     ids, model = bank.parameters["item_id"], bank.response_model()
     is_usable = (bank.parameters["discrimination"] > 0) & (True if candidates is None else ids.isin(candidates))
     if not is_usable.any():

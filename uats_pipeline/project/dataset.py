@@ -19,7 +19,7 @@ from uats_pipeline.models.registry import MODELS
 from uats_pipeline.mst.design import MstSettings
 from uats_pipeline.selection.registry import SELECTORS, require_pair
 from uats_pipeline.settings import OneOrMore, Settings
-from uats_pipeline.stopping.settings import MasterySettings, StoppingSettings
+from uats_pipeline.stopping.settings import MasterySettings, StoppingSettings, require_ability
 from uats_pipeline.training.settings import BobcatSettings, NcatSettings, TestletSettings, UatsSettings
 
 
@@ -82,6 +82,13 @@ class DatasetSettings(ReadSettings):
         registry = MODELS if info.field_name == "models" else SELECTORS
         names = (name.strip().lower() for entry in entries for name in entry.split(","))
         return list(dict.fromkeys(map(registry.require, names)))
+
+    # Not in `StoppingSettings` itself, since a stored release must open whatever its cut.
+    @field_validator("stopping")
+    @classmethod
+    def _cut_is_an_ability(cls, stopping: StoppingSettings) -> StoppingSettings:
+        require_ability(stopping.cut)
+        return stopping
 
     @model_validator(mode="after")
     def _pairs_are_defined(self) -> Self:

@@ -53,7 +53,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         is_newer = manifest["format"] > FORMAT
     except FileNotFoundError:
         raise _damaged(folder, f"{MANIFEST} is missing") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise _damaged(folder, f"{MANIFEST} cannot be read") from None
     if is_newer:
         raise UatsError(

@@ -135,4 +135,4 @@ def _with_weights(bank: Bank, weights: dict[str, Tensor], scale: float, shift: f
         loadings = weights["loadings"].double().numpy()
         table[["discrimination", *table.filter(like="loading_").columns]] = loadings
         table["difficulty"] = -weights["intercept"].numpy() / loadings[:, 0]
-    return replace(bank, weights=weights, parameters=table)
+    return replace(bank, weights=weights, parameters=table, covariance=None, unedited=None)

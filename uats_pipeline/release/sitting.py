@@ -43,7 +43,7 @@ class Ticket:
             return ticket, [dict(stage) for stage in record["stages"]]
         except UatsError:
             raise
-        except (ValueError, KeyError, TypeError, OverflowError):
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise _not_a_sitting() from None
 
 

@@ -3,8 +3,8 @@
 import json
 from functools import partial
 
+from uats_pipeline.evaluation import groups, intervals
 from uats_pipeline.evaluation.bank_review import FLAGS
-from uats_pipeline.evaluation.groups import LEAST_STUDENTS
 from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
 from uats_pipeline.reports import bank_charts, charts, multistage_charts, paper
 from uats_pipeline.reports.findings import findings
@@ -37,7 +37,8 @@ def render_evaluation(tables: EvaluationTables) -> str:
         error_ratio_per_step=paper.error_ratio_per_step,
         estimate=Estimate,
         flags={flag: meaning for flag, meaning in FLAGS.items() if flag in tables.bank_review},
-        least_group=LEAST_STUDENTS,
+        least_group=groups.LEAST_STUDENTS,
+        least_for_interval=intervals.LEAST_STUDENTS,
         steps=tables.steps,
         reference=REFERENCE if REFERENCE in tables.methods else None,
         pairs=_pairs(tables.methods),

@@ -51,7 +51,10 @@ def _headline(tables: EvaluationTables, is_standard: bool) -> str:
         return f"Asking questions does not improve prediction on this data, even with {standard}."
     if is_standard:
         return f"The recommended test is {standard} itself, so there is no clear saving on its {questions} questions."
-    if match.high < questions - 0.05:
+    if math.isnan(match.high):
+        return f"Too few students were tested ({tables.tested['students']:.0f}) to compare any test with {standard}."
+    # A noisy curve can touch the standard's last value early and fall back, so it must also end clearly above it.
+    if match.high < questions - 0.05 and tables.at_lengths(RECOMMENDED, "auc", REFERENCE)[-1].sign > 0:
         return (
             f"The recommended test needs {length(match.value)} questions (95% interval {length_span(match)}) to "
             f"predict students' answers as well as {standard} does with {questions}: "
@@ -59,9 +62,10 @@ def _headline(tables: EvaluationTables, is_standard: bool) -> str:
         )
     if math.isinf(match.low):
         return f"In {questions} questions, the recommended test does not predict answers as well as {standard}."
+    gap = span(tables.at_lengths(RECOMMENDED, "auc", REFERENCE)[-1], "auc", signed=True)
     return (
-        f"The recommended test shows no clear saving on the {questions} questions of {standard}: "
-        f"the 95% interval of the questions that it needs is {length_span(match)}."
+        f"The recommended test shows no clear saving on the {questions} questions of {standard}. The 95% interval "
+        f"of the questions that it needs is {length_span(match)}, and that of its final lead is {gap} AUC points."
     )
 
 

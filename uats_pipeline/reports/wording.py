@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import pandas as pd
+
 from uats_pipeline.errors import listed
 from uats_pipeline.evaluation.methods import RECOMMENDED
 from uats_pipeline.reports.tables import Estimate
@@ -15,6 +17,8 @@ METRIC_NAMES = {
     "student_log_loss": "Log loss per student",
 }
 PERCENTAGES = ("auc", "accuracy")
+NO_INTERVAL = "no interval"
+_LOOSEST_DIFFICULTY = 3.0
 _NAMES = {"random": "random", "fisher": "Fisher", "neuralcdm": "NeuralCDM"}
 
 
@@ -42,6 +46,8 @@ def share(value: float, digits: int = 1) -> str:
 
 
 def span(estimate: Estimate, metric: str, *, signed: bool = False) -> str:
+    if math.isnan(estimate.low):
+        return NO_INTERVAL
     return " to ".join(figure(value, metric, signed=signed) for value in (estimate.low, estimate.high))
 
 
@@ -50,6 +56,8 @@ def length(questions: float) -> str:
 
 
 def length_span(estimate: Estimate) -> str:
+    if math.isnan(estimate.low):
+        return NO_INTERVAL
     return f"{length(estimate.low)} to {length(estimate.high)}" if math.isfinite(estimate.low) else ""
 
 
@@ -57,6 +65,15 @@ def in_words(entries: Sequence[object]) -> str:
     """`5`, `5 and 10`, `5, 10 and 20`."""
     texts = [str(entry) for entry in entries]
     return " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
+
+
+def flag_count(review: pd.DataFrame, dif: pd.DataFrame, flag: str) -> int | str:
+    return "not tested" if flag == "dif" and dif.empty else int(review[flag].sum())
+
+
+def difficulty(value: float, standard_error: float) -> str:
+    """An item with next to no slope has no difficulty: the formula divides by that slope."""
+    return "undetermined" if standard_error > _LOOSEST_DIFFICULTY else f"{value:z.2f} ± {standard_error:.2f}"
 
 
 def describe_miskeyed(item_ids: list[str]) -> str:

@@ -11,11 +11,23 @@ from uats_pipeline.stopping.fixed_length import FixedLength
 
 @dataclass(frozen=True)
 class Confidence(FixedLength):
-    """`cut` is on the scale of the belief: an ability in a CAT, and an accuracy or a level in practice."""
+    """`cut` is on the scale of the belief: an ability in a CAT, and an accuracy or a level in practice.
+
+    A prior may be sure enough by itself. It decides nothing until the student's own answers point the same way,
+    unless the rule `trusts_prior`.
+    """
 
     cut: float = 0.0
     confidence: float = 0.9
+    trusts_prior: bool = False
 
     def _early(self, progress: Progress) -> tuple[StopReason, Tensor]:
-        chance = progress.belief.chance_above(self.cut).view(len(progress.questions), -1)
-        return StopReason.CONFIDENT, (chance >= self.confidence).all(1) | (chance <= 1 - self.confidence).all(1)
+        chance, before = (
+            belief.chance_above(self.cut).view(len(progress.questions), -1)
+            for belief in (progress.belief, progress.belief if self.trusts_prior else progress.prior)
+        )
+        is_above, is_below = (
+            chance >= before.clamp(min=self.confidence),
+            chance <= before.clamp(max=1 - self.confidence),
+        )
+        return StopReason.CONFIDENT, is_above.all(1) | is_below.all(1)

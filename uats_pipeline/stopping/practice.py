@@ -29,6 +29,7 @@ class Practice(NamedTuple):
     """The `Progress` of a batch of sequences."""
 
     belief: MasteryBelief
+    prior: MasteryBelief
     earlier: tuple[MasteryBelief, ...]
     questions: Tensor
     answers: Tensor
@@ -47,7 +48,8 @@ def assess(
     """One row per student: `questions`, `reason`, `mastery`, `level`, `estimate` and `standard_error`.
 
     `correct` and `seconds` are (students, responses), with NaN after a student's last response, and for an unknown
-    time. A sequence that ends before the rule stops is `censored`. A `Confidence` rule decides by its own cut.
+    time. A sequence that ends before the rule stops is `censored`, and has no `mastery` and no `level`. A
+    `Confidence` rule decides by its own cut.
     """
     beliefs = [priors] if isinstance(priors, Belief) else list(priors)
     answers = np.atleast_2d(np.asarray(correct, dtype=float))
@@ -101,7 +103,7 @@ def _run_batch(
         beliefs.append(beliefs[-1].update(answers[:, now], seconds[:, now], present[:, now].to(answers)))
         questions = questions + present[:, step]
         progress = Practice(
-            beliefs[-1], tuple(beliefs[-3:-1]), questions, answers[:, : step + 1], present[:, : step + 1]
+            beliefs[-1], prior, tuple(beliefs[-3:-1]), questions, answers[:, : step + 1], present[:, : step + 1]
         )
         reasons += is_waiting * torch.stack([rule.reasons(progress) for rule in rules])
         lengths += is_waiting
@@ -135,12 +137,13 @@ def _findings(
 
 def _table(*columns: Tensor) -> pd.DataFrame:
     questions, reason, mastery, level, estimate, error = (column.cpu().numpy() for column in columns)
+    is_censored = reason == StopReason.NO_ITEMS_LEFT
     return pd.DataFrame(
         {
             "questions": questions,
             "reason": pd.Categorical.from_codes(reason, REASONS),
-            "mastery": mastery,
-            "level": pd.Categorical.from_codes(level, LEVELS),
+            "mastery": pd.arrays.BooleanArray(mastery, is_censored),
+            "level": pd.Categorical.from_codes(np.where(is_censored, -1, level), LEVELS),
             "estimate": estimate,
             "standard_error": error,
         }

@@ -15,6 +15,8 @@ ANY_SKILL = ""
 _LEAST_SEQUENCES = 20
 _STRENGTHS = np.geomspace(0.5, 200, 36)
 _TAU_QUANTILE = 0.95
+# A few students may be alike by chance, so a prior counts for at most one answer for each this many sequences.
+_SEQUENCES_PER_ANSWER = 5
 
 
 def fit_priors(training: Sequences, tau_s: float | None) -> pd.DataFrame:
@@ -58,14 +60,14 @@ def _fit(training: Sequences, group: np.ndarray, tau_s: float | None) -> pd.Data
     tau = tau if tau_s is None else np.where(np.isnan(tau), np.nan, tau_s)
     finished = (training.seconds < tau[group, None]).sum(1)
     waited = np.nansum(np.minimum(training.seconds, tau[group, None]), axis=1)
-    accuracies, speeds = [], []
+    accuracies, speeds, strongest = [], [], np.maximum(np.bincount(group) / _SEQUENCES_PER_ANSWER, 2)
     for strength in _STRENGTHS:
         mean = (total(right / (count + strength)) + 0.5 / (1 + strength)) / (
             total(count / (count + strength)) + 1 / (1 + strength)
         )
         alpha, beta = strength * mean, strength * (1 - mean)
         fit = total(betaln(alpha[group] + right, beta[group] + count - right) - betaln(alpha, beta)[group])
-        accuracies.append((fit, alpha, beta))
+        accuracies.append((np.where(strength <= strongest, fit, -np.inf), alpha, beta))
         gamma = strength * (total(waited) + 1e-9) / (total(finished) + 1e-9)
         for _ in range(4):
             shrunk = gamma[group] + waited

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from uats_pipeline.administration.interfaces import StoppingRule
 
 _LONGEST = 500
+_FARTHEST_CUT = 4
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,11 @@ class StoppingSettings:
             raise UatsError("min_questions, streak, standard_error and epsilon must each be above 0.")
         _require_confidence(self.confidence)
 
-    def build(self, max_questions: int) -> "StoppingRule":
+    def build(self, max_questions: int, *, trusts_prior: bool = False) -> "StoppingRule":
         rule = STOPPING_RULES[self.rule]
         own = {field.name for field in fields(rule)}  # type: ignore[arg-type]
-        return rule(max_questions, **{name: value for name, value in asdict(self).items() if name in own})
+        options = asdict(self) | {"trusts_prior": trusts_prior}
+        return rule(max_questions, **{name: value for name, value in options.items() if name in own})
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,16 @@ class MasterySettings:
             raise UatsError("epsilons, streak and tau_s must each be above 0.")
         if self.confidence is not None:
             _require_confidence(self.confidence)
+
+
+def require_ability(cut: float) -> None:
+    """For a cut in a CAT."""
+    if abs(cut) > _FARTHEST_CUT:
+        raise UatsError(
+            f"the cut is {cut:g}, but it is an ability: standard deviations from the mean student, between "
+            f"-{_FARTHEST_CUT} and {_FARTHEST_CUT}. It is not a mark or a percentage. `uats score` gives the ability "
+            "of a student who has just reached your pass mark."
+        )
 
 
 def _require_confidence(confidence: float) -> None:

@@ -36,7 +36,7 @@ class Training:
             if self._validation:
                 test = self._validation.test(learner.model, learner.selector, learner.nodes)
                 verdict = self._validation.judge(test, learner.question_cost)
-            self._rows.append([epoch, training_loss, *verdict])
+            self._rows.append([epoch, training_loss, verdict.loss, verdict.auc])
             if self._best_epoch == epoch:
                 self._best_weights = deepcopy(learner.network.state_dict())
             on_epoch(epoch, verdict.loss)

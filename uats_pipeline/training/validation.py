@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from uats_pipeline.administration.constraints import Constraints
@@ -24,10 +25,14 @@ MOST_STUDENTS = 4096
 
 
 class Verdict(NamedTuple):
-    """The pooled log loss of the query responses, averaged over test lengths, and the AUC at full length."""
+    """The pooled log loss of the query responses, averaged over test lengths, and the AUC at full length.
+
+    `by_student` has each student's `student_id`, with the sum of their `loss` and the number of `responses` behind it.
+    """
 
     loss: float
     auc: float
+    by_student: pd.DataFrame | None = None
 
 
 class Validation:
@@ -41,6 +46,7 @@ class Validation:
     ) -> None:
         self.test_length, self._constraints = test_length, constraints
         responses = responses.sample(MOST_STUDENTS, salt("validation students", seed))
+        self._student_ids = responses.student_ids
         count = min(math.ceil(_WANTED_PREDICTIONS / max(QUERY_SHARE * len(responses.item), 1)), _MOST_SPLITS)
         purposes = ["evaluation", *(f"validation {number}" for number in range(1, count))]
         replays = (
@@ -56,5 +62,8 @@ class Validation:
         """Each question asked so far adds its cost to the loss."""
         parts = [replay.predict(test) for replay in self.replays]
         chances, correct, questions = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-        loss = log_losses(chances[1:], correct).mean() + question_cost * questions[1:].mean()
-        return Verdict(float(loss), float(placements(chances[-1], correct).mean()))
+        losses = log_losses(chances[1:], correct).mean(0) + question_cost * questions[1:].mean(0)
+        student = np.concatenate([replay.query_students for replay in self.replays])
+        sums = {"loss": np.bincount(student, losses), "responses": np.bincount(student)}
+        by_student = pd.DataFrame({"student_id": self._student_ids[: student.max() + 1], **sums})
+        return Verdict(float(losses.mean()), float(placements(chances[-1], correct).mean()), by_student)

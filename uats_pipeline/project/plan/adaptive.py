@@ -45,7 +45,7 @@ def fold_steps(settings: DatasetSettings) -> Iterator[Step]:
         yield Step(
             names.choice_step(fold),
             "selectors:choice",
-            "One row per model and selector, with its loss on validation students. The lowest is chosen.",
+            "One row per model and selector, with its loss on validation students, and the one that they recommend.",
             [names.replay_step(method, fold) for method in candidates],
             arguments={"fold": fold, "candidates": candidates},
         )

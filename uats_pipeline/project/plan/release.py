@@ -17,11 +17,18 @@ def release_steps(settings: DatasetSettings) -> Iterator[Step]:
     for fold in range(settings.folds):
         after += [step for method in candidate_methods(settings) for step in names.selector_steps(method, fold)]
         after += [
-            names.choice_step(fold),
+            *(names.replay_step(method, fold) for method in candidate_methods(settings)),
             *(names.testlets_step(design, model, fold) for model in settings.models if design),
         ]
     description = "One record of what the folds chose: the model, its structure, the selector and the epochs."
-    yield Step(RECIPE, "release:recipe", description, after, ["folds"], {"design": design})
+    yield Step(
+        RECIPE,
+        "release:recipe",
+        description,
+        after,
+        ["folds"],
+        {"design": design, "candidates": candidate_methods(settings)},
+    )
     description = "One row per item that is not miskeyed, on the scale of the current release."
     yield Step(
         RELEASE_BANK, "release:bank", description, [LOG, RECIPE], ("exclude_items", "calibration"), checks=CONVERGED

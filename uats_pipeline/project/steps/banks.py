@@ -13,7 +13,7 @@ from uats_pipeline.project.fitting import calibrated, convergence_check, searche
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.packing import pack_bank
 from uats_pipeline.reports.bank_charts import information_and_ability, item_parameters
-from uats_pipeline.reports.wording import describe_miskeyed
+from uats_pipeline.reports.wording import describe_miskeyed, flag_count
 from uats_pipeline.training.validation import Validation
 
 
@@ -47,7 +47,7 @@ def review(work: Work) -> Product:
         work.log.warning(unlinked)
     # Fitted here, because the dataset's own models need not include the 2PL.
     reviewed = review_bank(responses, calibrated(work, responses, "2pl"), inputs.groups(work))
-    flagged = {flag: int(reviewed.bank_review[flag].sum()) for flag in FLAGS}
+    flagged = {flag: flag_count(reviewed.bank_review, reviewed.dif, flag) for flag in FLAGS}
     if miskeyed := reviewed.bank_review.query("miskeyed")["item_id"].tolist():
         work.log.warning(f"{describe_miskeyed(miskeyed)}. See the report's bank review.")
     files = {f"{name}.parquet": table for name, table in vars(reviewed).items()}

@@ -40,18 +40,22 @@ from uats_pipeline.stopping.settings import StoppingSettings
 from uats_pipeline.training.bilevel import uats_search
 from uats_pipeline.training.early_stopping import Training
 from uats_pipeline.training.learner import Learner
+from uats_pipeline.training.recommendation import chosen_method, recommend
 from uats_pipeline.training.registry import LEARNERS
 from uats_pipeline.training.settings import selector_options
 
 
-def recipe(work: Work, design: str | None) -> Product:
+def recipe(work: Work, design: str | None, candidates: list[Method]) -> Product:
     """The method of lowest mean validation loss, the folds' commonest structure, and their median epoch."""
     folds = range(work.settings.folds)
-    choices = pd.concat(work[names.choice_step(fold)].table("candidates") for fold in folds)
-    # Random picks are a yardstick. In a small log they can win by luck, which is no reason to release them.
-    if (is_adaptive := choices["selector"] != "random").any():
-        choices = choices[is_adaptive]
-    method = Method(*choices.groupby(list(Method._fields), sort=False)["validation_loss"].mean().idxmin())
+    method = chosen_method(
+        recommend(
+            {
+                each: pd.concat([work[names.replay_step(each, fold)].table("validation") for fold in folds])
+                for each in candidates
+            }
+        )
+    )
 
     def epochs(steps: list[str]) -> int:
         chosen = [int(work[step].table("history")["chosen"].idxmax()) for step in steps if work[step].names]

@@ -4,9 +4,10 @@ import time
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from uats_pipeline.evaluation.exposure import exposure_statistics, share_short_of_content
+from uats_pipeline.evaluation.exposure import exposure_statistics, meets_content
 from uats_pipeline.evaluation.methods import Method
 from uats_pipeline.evaluation.metrics import METRICS, metrics_by_length
 from uats_pipeline.evaluation.recovery import recovery_by_ability, simulate_on_pools
@@ -18,6 +19,7 @@ from uats_pipeline.project.work import Product, Work
 from uats_pipeline.reports.charts import training_curves
 from uats_pipeline.training.early_stopping import Training
 from uats_pipeline.training.learner import Learner
+from uats_pipeline.training.recommendation import chosen_method, recommend
 from uats_pipeline.training.registry import LEARNERS, UNTRAINED
 
 
@@ -45,27 +47,29 @@ def replay(work: Work, method: Method, fold: int) -> Product:
     result = students.run(test)
     work.notes["ms_per_question"] = 1000 * (time.perf_counter() - start) / len(result.traces)
     tests, asked = result.traces["student_id"], result.traces["item_id"]
-    exposure = exposure_statistics(tests, asked, len(stored.bank)) | {"short_of_content": 0.0}
+    meets = np.ones(len(tests), dtype=bool)
     if stored.constraints.rules:
         items = pd.Index(stored.bank.parameters["item_id"]).get_indexer(asked)
-        exposure["short_of_content"] = share_short_of_content(tests, items, stored.constraints.rules.blueprint)
+        meets = meets_content(tests, items, stored.constraints.rules.blueprint)
+    result.traces["meets_content"] = meets
+    # In a replay, a student's own answers may not allow the minimums.
+    short = 1 - meets[~tests.duplicated(keep="last")].mean()
+    exposure = exposure_statistics(tests, asked, len(stored.bank)) | {"short_of_content": float(short)}
     metrics = metrics_by_length(result.predictions)
     files = {f"{name}.parquet": table for name, table in vars(result).items()}
     files |= {"metrics.parquet": metrics, "exposure.json": exposure}
     if not method.selector.endswith(UNTRAINED):
-        files["validation.json"] = stored.validation.judge(test)._asdict()
+        files["validation.parquet"] = stored.validation.judge(test).by_student
     return Product(files, result.traces, metrics.iloc[-1][list(METRICS)].dropna().to_dict() | exposure)
 
 
 def choice(work: Work, fold: int, candidates: list[Method]) -> Product:
-    losses = [work[replay_step(method, fold)].record("validation")["loss"] for method in candidates]
-    table = pd.DataFrame(candidates).assign(validation_loss=losses)
-    table["chosen"] = table.index == table["validation_loss"].idxmin()
+    table = recommend({method: work[replay_step(method, fold)].table("validation") for method in candidates})
     return Product({"candidates.parquet": table}, table, {"candidates": table})
 
 
 def recommended(work: Work, fold: int) -> Method:
-    return Method(*work[choice_step(fold)].table("candidates").query("chosen").iloc[0][list(Method._fields)])
+    return chosen_method(work[choice_step(fold)].table("candidates"))
 
 
 def recovery(work: Work, fold: int) -> Product:

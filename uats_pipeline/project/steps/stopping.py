@@ -64,7 +64,9 @@ def rules(work: Work) -> Product:
     replays = [work[replay_step(recommended(work, fold), fold)] for fold in range(work.settings.folds)]
     traces, predictions = (pd.concat(each.table(name) for each in replays) for name in ("traces", "predictions"))
     length = inputs.protocol(work).test_length
-    table = variable_length_tests(traces, predictions, length, work.settings.stopping)
+    table = variable_length_tests(
+        traces, predictions, length, work.settings.stopping, traces["meets_content"].to_numpy()
+    )
     paper, own = work[BAMA_PAPER], work[MASTERY]
     run = {"name": work.dataset.name, "is_simulated": bool(work.settings.simulate), "test_length": length}
     run |= {

@@ -97,6 +97,7 @@ def report(name: str, project: ProjectOption = Path(), resources: ResourcesOptio
 def score(
     name: str,
     file: str,
+    items: Annotated[str | None, typer.Option(metavar="FILE", help="A key, in place of the release's own.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")] = None,
     release: Annotated[str | None, typer.Option(metavar="NUMBER", help="In place of the current one.")] = None,
     assignments: Annotated[
@@ -108,7 +109,7 @@ def score(
     """Score new students' answers with a dataset's release, with standard errors."""
     from uats_pipeline.commands.score import score
 
-    score(_project(project), name, file, output, release, assignments or [], resources)
+    score(_project(project), name, file, items, output, release, assignments or [], resources)
 
 
 @app.command()

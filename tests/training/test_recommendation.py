@@ -15,7 +15,11 @@ RIVAL, RANDOM = Method("mirt", "uats"), Method("2pl", "random")
 def losses(students, gain, seed=0):
     rng = np.random.default_rng(seed)
     standard = rng.normal(5, 1, students)
-    values = {RANDOM: standard - rng.normal(1, 0.3, students), RIVAL: standard - rng.normal(gain, 0.3, students), REFERENCE: standard}
+    values = {
+        RANDOM: standard - rng.normal(1, 0.3, students),
+        RIVAL: standard - rng.normal(gain, 0.3, students),
+        REFERENCE: standard,
+    }
     return {method: pd.DataFrame({"loss": loss, "responses": 10}) for method, loss in values.items()}
 
 

@@ -1,37 +1,52 @@
 """`uats releases`, `uats rollback` and `uats promote`."""
 
+import json
+
 from rich.table import Table
 
 from uats_pipeline.commands.terminal import console, say
+from uats_pipeline.encoding import decode_table
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.folder import Project
-from uats_pipeline.release.bundle import read_manifest
+from uats_pipeline.release.bundle import Bundle
 from uats_pipeline.release.shelf import Shelf
 
 
 def releases(project: Project, name: str, resources: str) -> None:
     shelf = Shelf(project.stored(name, resources).folder)
-    table, current, remarks = Table("Release", "Made", "Status", "Holdout AUC", box=None), shelf.current(), []
+    table, current, remarks = (
+        Table("Release", "Made", "Status", "Questions", "Live items", "Score shift", box=None),
+        shelf.current(),
+        [],
+    )
     for release in shelf.names():
         decision = shelf.decision(release) or {"made": "", "promoted": False, "checks": []}
         status = "current" if release == current else "was current" if decision["promoted"] else "not promoted"
         remarks += [f"{release}: {check['message']}" for check in decision["checks"] if not check["passed"]]
         try:
-            metrics = read_manifest(shelf.folder / release)["metrics"]
-            table.add_row(release, decision["made"], status, f"{100 * metrics['auc'][0]:.2f}" if metrics else "")
+            table.add_row(release, decision["made"], status, *_summary(shelf.bundle(release)))
         except UatsError as error:
-            table.add_row(release, decision["made"], status, "")
+            table.add_row(release, decision["made"], status)
             remarks.append(str(error))
     console.print(table if table.rows else f"{name} has no release yet. Use: uats run {name}")
     for remark in remarks:
         say(remark)
 
 
+def _summary(bundle: Bundle) -> tuple[str, str, str]:
+    """The shift is the mean change in the same answers' scores from the release that it was built on."""
+    length = json.loads(bundle.files["tests.json"])["adaptive"]["cat"]["length"]
+    live = len(decode_table(bundle.files["parameters.parquet"], ["item_id"]))
+    scores = (bundle.manifest.get("changes") or {}).get("scores")
+    return str(length), f"{live:,}", f"{scores['shift']:+z.3f}" if scores else ""
+
+
 def make_current(project: Project, name: str, version: str | None, resources: str) -> None:
     """That version, or else the one that was current before."""
     shelf = Shelf(project.stored(name, resources).folder)
-    if version is None:
-        shelf.roll_back()
-    else:
-        shelf.promote(shelf.find(version))
-    say(f"The current release of {name} is now {shelf.current()}.")
+    with shelf.locked():
+        if version is None:
+            shelf.roll_back()
+        else:
+            shelf.promote(shelf.find(version))
+        say(f"The current release of {name} is now {shelf.current()}.")

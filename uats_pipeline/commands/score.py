@@ -17,10 +17,11 @@ from uats_pipeline.ingest.rows import REASONS, Fate
 from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.wide_sheet import WIDE_SHEET
 from uats_pipeline.project.folder import Project
-from uats_pipeline.project.step import LOG
+from uats_pipeline.project.lineage import item_table_of
 from uats_pipeline.project.store import Store
 from uats_pipeline.project.yaml_files import apply_assignment
 from uats_pipeline.release.release import load_release
+from uats_pipeline.release.shelf import Shelf
 from uats_pipeline.reports.wording import describe_miskeyed
 
 _ROWS_SHOWN = 10
@@ -30,14 +31,16 @@ def score(
     project: Project,
     name: str,
     file: str,
+    items: str | None,
     output: Path | None,
     version: str | None,
     assignments: list[str],
     resources: str,
 ) -> None:
-    """The file is read by the rules that the release's own log was, and marked against the same key."""
+    """The file is read by the rules that the release's own log was, and marked against that release's own key."""
     store = project.stored(name, resources)
-    release = load_release(str(store.folder), version)
+    number = Shelf(store.folder).resolve(version)
+    release = load_release(str(store.folder), number)
     target = output or store.folder / "scores" / f"{Path(file_name(file)).stem.removesuffix('.csv')}.csv"
     if target.suffix.lower() not in (".csv", ".parquet") or (output and output.resolve() == Path(file).resolve()):
         raise UatsError("--output must name a .csv or .parquet file, other than the one to score.")
@@ -46,11 +49,16 @@ def score(
     for assignment in assignments:
         apply_assignment(rules, assignment)
     settings = ReadSettings.parse(rules, "--set")
-    log = read_unchecked(file, _marking(store), settings, Path.cwd())
+    given = {assignment.partition("=")[0].strip() for assignment in assignments}
+    # Blanks are read as blanks in any case, so that they can be counted.
+    reading = settings.model_copy(update={"blank": "missing"})
+    log = read_unchecked(file, items or _marking(store, number), reading, Path.cwd())
     require(check_log(log, settings.max_unreadable_share))
-    if not any(assignment.partition("=")[0].strip() == "attempt" for assignment in assignments):
+    if "attempt" not in given:
         _refuse_namesakes(log)
-    table = release.score(log)
+    table = release.score(
+        log, blanks="omitted" if settings.blank == "wrong" else "not shown" if "blank" in given else None
+    )
     if not table["responses"].any():
         raise UatsError(
             f"No item of {file_name(file)} ({listed(log.responses['item_id'].unique(), 3)}) is in the release "
@@ -58,11 +66,13 @@ def score(
         )
     write_files({target: encode(target.name, table) if target.suffix.lower() == ".parquet" else _as_csv(table)})
     say(table.head(_ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep=""))
-    say(f"\n{len(table):,} students, {(table['responses'] == 0).sum():,} with no data.")
+    say(f"\n{len(table):,} students, {table['ability'].isna().sum():,} with no data, scored with release {number}.")
+    if omitted := table["omitted"].sum():
+        say(f"{omitted:,} blanks were taken as omissions from a fixed form, and earn no marks.")
     for entry in log.audit[log.audit["kind"] == "set aside"].itertuples():
         say(f"{entry.rows:,} set aside: {entry.reason} (first: {entry.example})")
     if outside := sorted(set(log.responses["item_id"].unique()) - set(release.item_ids)):
-        say(f"{table['ignored'].sum():,} responses were to items outside the release: {listed(outside)}.")
+        say(f"{table['ignored'].sum():,} responses were to items that are not live in the release: {listed(outside)}.")
     if miskeyed := [item_id for item_id in release.manifest["left_out"] if item_id in outside]:
         say(f"{describe_miskeyed(miskeyed)}. Correct the key and run again, or keep scoring without.")
     say(f"Scores: {shown_path(target)}")
@@ -82,9 +92,10 @@ def _refuse_namesakes(log: ResponseLog) -> None:
         )
 
 
-def _marking(store: Store) -> pd.DataFrame | None:
-    """The item table, if it says how to mark answers."""
-    items = stored.table("items") if (stored := store.find(LOG)) else pd.DataFrame()
+def _marking(store: Store, release: str) -> pd.DataFrame | None:
+    """The release's item table, if it says how to mark answers."""
+    if (items := item_table_of(store, release)) is None:
+        return None
     columns = [name for name in ("key", "max_score") if name in items]
     return items[["item_id", *columns]] if columns else None
 

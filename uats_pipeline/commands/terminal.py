@@ -55,13 +55,18 @@ def show_outcome(store: "Store", until: "Stage") -> None:
         show_results(load_evaluation(store.open(METRICS)))
         say(f"  Reports: {', '.join(shown_path(store.folder / page) for page in (EVALUATION_PAGE, STOPPING_PAGE))}")
     if until == "release":
-        bundle = store.open(BUNDLE)
-        (verdict,), current = bundle.stamp["checks"], Shelf(store.folder).current()
-        name = bundle.record("release")["name"]
-        if verdict["passed"] == (current == name):
-            say(f"  {verdict['message']}", style=None if verdict["passed"] else "yellow")
+        bundle, shelf = store.open(BUNDLE), Shelf(store.folder)
+        (verdict,), current, name = bundle.stamp["checks"], shelf.current(), bundle.record("release")["name"]
+        # The verdict is of the day that the release was made. What is current is read afresh.
+        if current == name or not verdict["passed"]:
+            for line in verdict["message"].splitlines():
+                say(f"  {line}", style=None if verdict["passed"] else "yellow")
         else:
-            say(f"  These results gave release {name}. {current} was made current by hand, and stays so.")
+            say(f"  These results gave release {name}, which is no longer current.")
+        if current is None:
+            say("  There is no current release.", style="yellow")
+        elif current != name or not verdict["passed"]:
+            say(f"  The current release is {current}{', by a rollback or promotion' * shelf.is_current_by_hand()}.")
     say(f"  Tables: {shown_path(store.folder)}")
 
 
@@ -82,8 +87,8 @@ def show_results(tables: "EvaluationTables") -> None:
     if tables.match(tables.methods[-1]):
         say(f"  To match: the questions needed to do as well as 2PL + Fisher does with {tables.test_length}.")
     say(f"\n  {found.headline} {found.details[0]}")
-    if tables.run["settings"].get("test_length") is None:
-        say(f"  The length, {tables.test_length}, suits how many items a student answered. test_length sets another.")
+    if tables.run["settings"].get("test_length") != tables.test_length:
+        say(f"  The evaluation's length, {tables.test_length}, suits how many items a student of this log answered.")
 
 
 def _printable(text: str) -> str:

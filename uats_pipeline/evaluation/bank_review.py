@@ -41,6 +41,14 @@ def is_miskeyed(parameters: pd.DataFrame) -> pd.Series:
     return parameters["discrimination"] + parameters["discrimination_se"] < 0
 
 
+def is_weak(parameters: pd.DataFrame, median_slope: float) -> pd.Series:
+    return (parameters["discrimination"] < median_slope / 3) & ~is_miskeyed(parameters)
+
+
+def is_extreme(parameters: pd.DataFrame) -> pd.Series:
+    return (parameters["proportion_correct"] - 0.5).abs() > 0.48
+
+
 def unfair_items(dif: pd.DataFrame) -> pd.Series:
     """Among many items some reach category B by chance, which the q-value allows for."""
     return dif["item_id"][(dif["category"] != "A") & (dif["q_value"] < SIGNIFICANCE)]
@@ -52,10 +60,10 @@ def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> Ban
     table = pd.concat([bank.parameters.drop(columns="flag"), fit.statistics()], axis=1)
     table = table.assign(
         miskeyed=is_miskeyed(table),
-        weak=(table["discrimination"] < table["discrimination"].median() / 3) & ~is_miskeyed(table),
+        weak=is_weak(table, table["discrimination"].median()),
         misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
         dif=table["item_id"].isin(unfair_items(dif)).astype("boolean").where(table["item_id"].isin(dif["item_id"])),
-        extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
+        extreme=is_extreme(table),
         thin=table["responses"] < 30,
     )
     order = ["miskeyed", "weak", "misfitting", "dif", "thin", "extreme", "fit_p"]

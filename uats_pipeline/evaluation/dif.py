@@ -83,7 +83,7 @@ def _common_log_odds(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _strata(responses: ResponseMatrix, abilities: np.ndarray) -> np.ndarray:
     students = responses.shape[0]
-    if len(responses.item) >= _COMPLETE * students * responses.item_outcomes.any(1).sum():
+    if len(responses.item) >= _COMPLETE * students * responses.is_answered.sum():
         return np.unique(responses.count_per_student(responses.correct), return_inverse=True)[1]
     strata = int(np.clip(students // 100, 4, 20))
     return np.searchsorted(np.quantile(abilities, np.linspace(0, 1, strata + 1)[1:-1]), abilities)

@@ -9,6 +9,7 @@ from uats_pipeline.models.matrix import ResponseMatrix
 QUERY_SHARE = 0.2
 DEFAULT_TEST_LENGTH = 20
 _LEAST_PARTS = 5
+_LEAST_EVALUATED_SHARE = 0.2
 
 
 def assign_folds(responses: ResponseMatrix, folds: int, seed: int) -> pd.DataFrame:
@@ -42,6 +43,13 @@ def query_flags(responses: ResponseMatrix, seed: int, purpose: str = "evaluation
 def default_test_length(responses: ResponseMatrix, is_query: np.ndarray) -> int:
     """20, or half the median support if that is less, so that a selector has something to choose from."""
     return int(np.clip(np.median(responses.count_per_student(~is_query)) // 2, 1, DEFAULT_TEST_LENGTH))
+
+
+def testable_length(responses: ResponseMatrix, is_query: np.ndarray, wanted: int | None) -> int:
+    """The `wanted` length, unless hardly anyone has the answers for it, as in a log of that very test's sittings."""
+    if wanted and can_be_evaluated(responses, is_query, wanted).mean() >= _LEAST_EVALUATED_SHARE:
+        return wanted
+    return min(default_test_length(responses, is_query), wanted or DEFAULT_TEST_LENGTH)
 
 
 def can_be_evaluated(responses: ResponseMatrix, is_query: np.ndarray, test_length: int) -> np.ndarray:

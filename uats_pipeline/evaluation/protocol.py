@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uats_pipeline.checks import Check
-from uats_pipeline.evaluation.folds import can_be_evaluated, default_test_length, query_flags
+from uats_pipeline.evaluation.folds import can_be_evaluated, query_flags, testable_length
 from uats_pipeline.ids import are_among
 from uats_pipeline.models.linkage import describe_unlinked
 from uats_pipeline.models.matrix import ResponseMatrix
@@ -19,19 +19,21 @@ class Protocol:
     """Attributes:
     students_too_short: How many lack the support for a whole test, or a response to predict.
     unlinked: A message if some students share no item with the rest.
+    unconstrained: Why the evaluation leaves out the constraints, if it does.
     """
 
     test_length: int
     students: int
     students_too_short: int
     unlinked: str | None
+    unconstrained: str | None = None
 
 
 def settle_protocol(
     responses: ResponseMatrix, folds: pd.DataFrame, test_length: int | None, seed: int
 ) -> tuple[Protocol, list[Check]]:
     is_query = query_flags(responses, seed)
-    length = test_length or default_test_length(responses, is_query)
+    length = testable_length(responses, is_query, test_length)
     usable = can_be_evaluated(responses, is_query, length)
     protocol = Protocol(length, len(usable), int((~usable).sum()), describe_unlinked(responses))
 

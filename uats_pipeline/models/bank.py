@@ -15,6 +15,22 @@ from uats_pipeline.models.registry import MODELS
 
 
 @dataclass(frozen=True)
+class CohortFit:
+    """What a calibration against an anchor found.
+
+    Attributes:
+        mean, sd: Of the students' overall ability, on the anchor's scale.
+        drift: One row per known item that has new answers: `item_id`, their number as `responses`, the `shift` in its
+            logit (positive if it has become easier), the `p_value` of no change, and whether it has `drifted`.
+    """
+
+    students: int
+    mean: float
+    sd: float
+    drift: pd.DataFrame
+
+
+@dataclass(frozen=True)
 class Bank:
     """Items with their parameters. It holds nothing about any one student.
 
@@ -29,6 +45,8 @@ class Bank:
         item_prior: The estimated distribution of item parameters; empty under ``prior=None``.
         candidates: The structures that validation students chose among, if they did, with their losses.
         covariance: Of each logistic item's loadings, intercept and any logit of guessing, (items, P, P), if known.
+        cohort: Only in a bank that was calibrated against an anchor.
+        drift_evidence: What the cohorts since each item's estimate say against it, in the form of `models.drift`.
         unedited: `parameters` as they were when the bank was made.
     """
 
@@ -41,6 +59,8 @@ class Bank:
     convergence: Convergence
     candidates: list[dict[str, Any]] = field(default_factory=list)
     covariance: Tensor | None = field(default=None, repr=False)
+    cohort: CohortFit | None = None
+    drift_evidence: Tensor | None = field(default=None, repr=False)
     unedited: pd.DataFrame = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -83,6 +103,7 @@ class Bank:
             items=self.items.iloc[rows].reset_index(drop=True),
             weights={name: value[index] if name in per_item else value for name, value in self.weights.items()},
             covariance=None if self.covariance is None else self.covariance[index],
+            drift_evidence=None if self.drift_evidence is None else self.drift_evidence[index],
             unedited=None,
         )
 

@@ -14,16 +14,13 @@ from uats_pipeline.models.item_prior import TYPICAL_MEAN, ItemPrior
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.quadrature import Expectation, calibration_grid, expectation
-from uats_pipeline.models.small_matrices import diagonals
 from uats_pipeline.models.standard_errors import parameter_covariance
-from uats_pipeline.models.step_control import StepControl
+from uats_pipeline.models.step_control import StepControl, largest_move
 from uats_pipeline.models.uncertain_answer import flatten_to_mean_curve, given_guessing
 
 _TOLERANCE = 1e-3
 _LONGEST_STEP = 1.0
 _LEAST_SHARE = 0.03
-# Above this variance a parameter is allowed a larger last move, since rounding alone moves one that is so loosely held.
-_LOOSE_VARIANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -67,8 +64,7 @@ def estimate_items(
             uncertainty = covariance * is_blurred
         standardize = _standardizing(step, parameters)
         move = target @ standardize - parameters
-        looseness = (diagonals(covariance) / _LOOSE_VARIANCE).clamp(min=1)
-        record.add(float(step.log_likelihood), float((move.abs() / looseness).max()))
+        record.add(float(step.log_likelihood), largest_move(move, covariance))
         parameters = parameters + steps.limit(move)
 
     uncertainty = given_guessing(covariance, dimensions=1) * is_blurred

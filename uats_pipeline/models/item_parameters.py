@@ -27,6 +27,24 @@ def parameter_table(parameters: Tensor, covariance: Tensor, dimensions: int) -> 
     return pd.DataFrame({name: column.double().numpy() for name, column in columns.items()})
 
 
+def item_table(items: pd.DataFrame, parameters: pd.DataFrame, outcomes: np.ndarray) -> pd.DataFrame:
+    """`Bank.parameters`. `outcomes` counts each item's wrong and right answers."""
+    wrong, right = outcomes.T
+    count = wrong + right
+    flags = {
+        "no responses": count == 0,
+        "all correct": wrong == 0,
+        "all wrong": right == 0,
+        "negative discrimination": parameters["discrimination"].to_numpy() < 0,
+    }
+    return pd.concat([items["item_id"], parameters], axis=1).assign(
+        responses=count,
+        proportion_correct=right / np.where(count > 0, count, np.nan),
+        flag=np.select(list(flags.values()), list(flags), default=""),
+        skills=items["skills"],
+    )
+
+
 def edited_items(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:
     """Which rows of two tables of the same items differ in a parameter."""
     columns = before.filter(regex=r"^(discrimination|difficulty|guessing|loading_\d+)$").columns
@@ -47,6 +65,12 @@ def edited_weights(weights: dict[str, Tensor], before: pd.DataFrame, after: pd.D
     guessing.logit_(eps=1e-9)
     index = torch.tensor(np.flatnonzero(rows))
     return {name: weights[name].index_copy(0, index, new) for name, new in model_weights(values, dimensions).items()}
+
+
+def parameter_matrix(weights: dict[str, Tensor]) -> Tensor:
+    """The reverse of `model_weights`."""
+    guessing = [weights["guessing"][:, None].logit(eps=1e-9)] if "guessing" in weights else []
+    return torch.cat([weights["loadings"], weights["intercept"][:, None], *guessing], dim=1).double()
 
 
 def model_weights(parameters: Tensor, dimensions: int) -> dict[str, Tensor]:

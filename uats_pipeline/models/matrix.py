@@ -76,7 +76,16 @@ class ResponseMatrix:
     @cached_property
     def item_outcomes(self) -> np.ndarray:
         """Wrong and right answers to each item, (items, 2)."""
-        return np.bincount(2 * self.item + self.correct, minlength=2 * self.shape[1]).reshape(-1, 2)
+        return self.outcomes_of(slice(None))
+
+    @property
+    def is_answered(self) -> np.ndarray:
+        """For each item."""
+        return self.item_outcomes.sum(1) > 0
+
+    def outcomes_of(self, chosen: np.ndarray | slice) -> np.ndarray:
+        """The same, among these responses."""
+        return np.bincount((2 * self.item + self.correct)[chosen], minlength=2 * self.shape[1]).reshape(-1, 2)
 
     def of_students(self, student_ids: pd.Series | pd.Index) -> "ResponseMatrix":
         """The rows of these students. Every item keeps its index."""
@@ -123,6 +132,12 @@ class ResponseMatrix:
             (np.cumsum(chosen, dtype=self.item.dtype) - 1)[self.item[kept]],
             self.correct[kept],
         )
+
+    def on_items(self, item_table: pd.DataFrame) -> "ResponseMatrix":
+        """The answers to the items of another table that is sorted by id, numbered as they are there."""
+        index = pd.Index(item_table["item_id"]).get_indexer(self.item_table["item_id"])
+        kept = self if (index >= 0).all() else self.of_items(index >= 0)
+        return replace(kept, item_table=item_table, item=index[index >= 0].astype(self.item.dtype)[kept.item])
 
     def count_per_student(self, flags: np.ndarray) -> np.ndarray:
         """How many of each student's responses are flagged."""

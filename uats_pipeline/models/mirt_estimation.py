@@ -6,13 +6,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from uats_pipeline.devices import cells_per_batch
 from uats_pipeline.models.em import rough_estimates
 from uats_pipeline.models.interface import Convergence, FitOptions
 from uats_pipeline.models.item_prior import FLAT_VARIANCE, TYPICAL_VARIANCE
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.models.products import ResponseProducts
-from uats_pipeline.models.propagation import ItemTerms, Propagation
+from uats_pipeline.models.propagation import ItemTerms, propagation_blocks
 from uats_pipeline.models.residuals import residual_directions
 from uats_pipeline.models.skill_prior import SkillPrior
 from uats_pipeline.models.skills import skill_matrix
@@ -22,9 +20,6 @@ from uats_pipeline.models.uncertain_answer import given_guessing
 
 # On the root mean square change in the responses' predicted chances. Loadings can turn without changing those.
 _TOLERANCE = 2e-3
-_BATCHES_PER_BLOCK = 2
-# Each block also costs something for every item of the bank.
-_RESPONSES_PER_ITEM = 32
 _WARM_UP_STEPS = 4
 _VARIANCE_STEPS = range(4, 24)
 # Few students, many dimensions and a tight prior can make each rescaling inflate the loadings further.
@@ -47,12 +42,7 @@ class MirtEstimation:
         self, responses: ResponseMatrix, options: FitOptions, dimensions: int, guessing: bool, residual_sd: float | None
     ) -> None:
         self._options, self._dimensions, self._guessing = options, dimensions, guessing
-        # An iteration makes about a hundred passes over the responses, which are quick only while they stay in cache.
-        size = max(_BATCHES_PER_BLOCK * cells_per_batch(options.device), _RESPONSES_PER_ITEM * responses.shape[1])
-        self._blocks = [
-            Propagation(ResponseProducts(block, options.device), dimensions)
-            for block in responses.blocks(size, per_student=dimensions**2)
-        ]
+        self._blocks = propagation_blocks(responses, dimensions, options.device)
 
         start = rough_estimates(responses, options)
         self.parameters = self._per_parameter(0.0, 0.0, 0.0, _STARTING_GUESSING_LOGIT).repeat(responses.shape[1], 1)

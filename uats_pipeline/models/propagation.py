@@ -11,12 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from uats_pipeline.devices import cells_per_batch
 from uats_pipeline.models.gaussian_model import GaussianBelief
+from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.products import ResponseProducts
 from uats_pipeline.models.small_matrices import diagonals, inverses, outer, times
 from uats_pipeline.models.uncertain_answer import UncertainAnswer
 
 _DAMPING = 0.7
+_BATCHES_PER_BLOCK = 2
+# Each block also costs something for every item of the bank.
+_RESPONSES_PER_ITEM = 32
 
 
 class ItemTerms:
@@ -133,6 +138,13 @@ class Propagation:
     def recentre(self, logit_shifts: Tensor) -> None:
         """For when each item's intercept takes over this much of its logit from the students."""
         self._shift = torch.addcmul(self._shift, self._precision, self.products.of_item(logit_shifts), value=-1)
+
+
+def propagation_blocks(responses: ResponseMatrix, dimensions: int, device: torch.device) -> list[Propagation]:
+    """An iteration makes about a hundred passes over the responses, which are quick only while they stay in cache."""
+    size = max(_BATCHES_PER_BLOCK * cells_per_batch(device), _RESPONSES_PER_ITEM * responses.shape[1])
+    blocks = responses.blocks(size, per_student=dimensions**2)
+    return [Propagation(ResponseProducts(block, device), dimensions) for block in blocks]
 
 
 def _over_rest(weight: Tensor, variance: Tensor, least: float = 1e-6) -> Tensor:

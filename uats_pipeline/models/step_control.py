@@ -3,6 +3,15 @@
 import torch
 from torch import Tensor
 
+from uats_pipeline.models.small_matrices import diagonals
+
+_LOOSE_VARIANCE = 0.1
+
+
+def largest_move(move: Tensor, covariance: Tensor) -> float:
+    """For judging convergence. A loosely held parameter counts for less, since rounding alone moves it."""
+    return float((move.abs() / (diagonals(covariance) / _LOOSE_VARIANCE).clamp(min=1)).max())
+
 
 class StepControl:
     """Each row has its own pace, which halves when its step turns back, and otherwise recovers."""

@@ -17,6 +17,7 @@ from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.simulator import Population
 from uats_pipeline.models.registry import MODELS
 from uats_pipeline.mst.design import MstSettings
+from uats_pipeline.release.settings import RetrainingSettings
 from uats_pipeline.selection.registry import SELECTORS, require_pair
 from uats_pipeline.settings import OneOrMore, Settings
 from uats_pipeline.stopping.settings import MasterySettings, StoppingSettings, require_ability
@@ -51,10 +52,12 @@ class DatasetSettings(ReadSettings):
     simulate: Population | None = None
 
     exclude_items: OneOrMore[str] = Field(default_factory=list)
+    equivalent_groups: bool = False
     models: OneOrMore[str] = Field(["2pl", "mirt"], min_length=1)
     selectors: OneOrMore[str] = Field(["random", "fisher", "uats"], min_length=1)
     folds: int = Field(5, ge=1, le=20)
     test_length: int | None = Field(None, ge=1, le=500)
+    pretest_items: int = Field(0, ge=0, le=100)
     seed: int = Field(0, ge=0, lt=2**63)
     preset: Literal["paper"] | None = None
     schedule: str | None = None
@@ -71,6 +74,7 @@ class DatasetSettings(ReadSettings):
     mst: MstSettings = MstSettings()
     stopping: StoppingSettings = StoppingSettings()
     mastery: MasterySettings = MasterySettings()
+    retraining: RetrainingSettings = RetrainingSettings()
 
     def structure_choices(self, model: str) -> dict[str, list[Any]]:
         """A model's options stand under its name."""
@@ -101,6 +105,14 @@ class DatasetSettings(ReadSettings):
         if bool(self.source) == (self.simulate is not None):
             raise ValueError("give either `source` (the files to read) or `simulate`.")
         return self
+
+
+RELEASE_KEYS = tuple(
+    key
+    for key in DatasetSettings.model_fields
+    if key not in (*OPERATIONAL_KEYS, "description", "preset", "source", "items", "sha256")
+)
+"""With the log, they decide what a release is."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ class Fold:
         self.test_length = test_length or inputs.protocol(work).test_length
         self.bank = inputs.stored_bank(work, bank_step(model, number))
         self.context = SelectorContext(self.bank, self.bank.response_model(work.device), self._seed)
-        self.constraints = Constraints.of(self.bank, work.settings.constraints, work.device)
+        self._limits = inputs.evaluated_settings(work).constraints
+        self.constraints = Constraints.of(self.bank, self._limits, work.device)
 
     @cached_property
     def validation(self) -> Validation:
@@ -58,7 +59,7 @@ class Fold:
     def test(self, selector: Selector, nodes: int = 1) -> AdaptiveTest:
         """Any exposure cap is fitted on simulated students who borrow the validation students' pools."""
         test = AdaptiveTest(self.context.model, selector, FixedLength(self.test_length), nodes, self.constraints)
-        cap = self._work.settings.constraints.max_exposure
+        cap = self._limits.max_exposure
         if cap is None or self.validation.is_empty:
             return test
         return with_exposure_cap(

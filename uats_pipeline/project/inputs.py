@@ -1,9 +1,11 @@
 """The stored log, folds and banks, as the numerical code takes them."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import pandas as pd
 
+from uats_pipeline.administration.settings import ConstraintSettings
 from uats_pipeline.errors import UatsError, suggest
 from uats_pipeline.evaluation.folds import students_in_role
 from uats_pipeline.evaluation.groups import reportable_groups
@@ -11,14 +13,29 @@ from uats_pipeline.evaluation.protocol import Protocol
 from uats_pipeline.ids import are_among
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.project.dataset import DatasetSettings
+from uats_pipeline.project.lineage import released_items
 from uats_pipeline.project.step import FOLDS, LOG
 from uats_pipeline.project.store import Stored
 from uats_pipeline.project.work import Work
 from uats_pipeline.release.packing import unpack_bank
+from uats_pipeline.release.promotion import in_holdout
 
 
 def everyone(work: Work) -> ResponseMatrix:
-    return _matrix(work[LOG], tuple(work.settings.exclude_items))
+    excluded = work.settings.exclude_items
+    if excluded:
+        # A later cohort's log need not mention an item that the release has retired.
+        known = {*work[LOG].table("items", ["item_id"])["item_id"]}
+        for unknown in sorted(set(excluded) - known):
+            if unknown not in (known := known | released_items(work.results.store)):
+                hint = suggest(unknown, sorted(known))
+                raise UatsError(f"exclude_items lists '{unknown}', which is no item. {hint} Quote ids such as '007'.")
+    return _matrix(work[LOG], tuple(excluded))
+
+
+def with_excluded_items(work: Work) -> ResponseMatrix:
+    return _matrix(work[LOG], ())
 
 
 def in_role(work: Work, fold: int, role: str) -> ResponseMatrix:
@@ -27,6 +44,28 @@ def in_role(work: Work, fold: int, role: str) -> ResponseMatrix:
 
 def protocol(work: Work) -> Protocol:
     return Protocol(**work[FOLDS].record("protocol"))
+
+
+def evaluated_settings(work: Work) -> DatasetSettings:
+    """Without the constraints, where the protocol says that this log cannot be replayed under them."""
+    if not protocol(work).unconstrained:
+        return work.settings
+    mst = replace(work.settings.mst, module_content=(), max_module_time_s=None)
+    return work.settings.model_copy(update={"constraints": ConstraintSettings(), "mst": mst})
+
+
+def outside_holdout(work: Work) -> ResponseMatrix:
+    responses = everyone(work)
+    if (is_held_out := in_holdout(responses)).all():
+        raise UatsError("Every student falls in the holdout, so there is no one to train a release on. Add students.")
+    return responses.of_rows(~is_held_out)
+
+
+def mean_seconds(work: Work, students: pd.Index) -> pd.Series:
+    """Each item's mean response time among these students, by `item_id`."""
+    if not work[LOG].record("statistics")["share_timed"]:
+        return pd.Series(index=pd.Index([], str, name="item_id"), dtype=float)
+    return responses_of(work, students, ["response_time_s"]).groupby("item_id")["response_time_s"].mean()
 
 
 def groups(work: Work) -> pd.Series:
@@ -48,13 +87,23 @@ def responses_of(work: Work, students: pd.Index, columns: list[str]) -> pd.DataF
 def _matrix(log: Stored, excluded: tuple[str, ...]) -> ResponseMatrix:
     responses, items = log.table("responses", ["student_id", "item_id", "correct"]), log.table("items")
     if excluded:
-        for unknown in sorted(set(excluded) - set(items["item_id"])):
-            hint = suggest(unknown, items["item_id"])
-            raise UatsError(f"exclude_items lists '{unknown}', which is no item. {hint} Quote ids such as '007'.")
         responses, items = (table[~table["item_id"].isin(excluded)] for table in (responses, items))
         if responses.empty:
             raise UatsError("exclude_items leaves no responses. List fewer items.")
-    return ResponseMatrix.from_tables(responses, items)
+    matrix = ResponseMatrix.from_tables(responses, items)
+    if not matrix.item_outcomes.all(1).any():
+        wrong, right = matrix.item_outcomes.sum(0)
+        alike = (
+            "Every answer is right"
+            if not wrong
+            else "Every answer is wrong"
+            if not right
+            else "All who answered an item answered it alike"
+        )
+        raise UatsError(
+            f"{alike}, so the log cannot tell students apart or calibrate an item. Check the outcomes and the key."
+        )
+    return matrix
 
 
 @lru_cache(maxsize=3)

@@ -43,7 +43,8 @@ class Results:
             return False
         if name == LOG and (self.source is None or stored.stamp.get("source") != self.source):
             return False
-        return stored.is_whole
+        still_holds = self.steps[name].still_holds
+        return stored.is_whole and (still_holds is None or still_holds(stored))
 
     def outdated(self, until: Stage = "release") -> list[str]:
         """The steps that may have to run. Some will find that those before them changed nothing."""

@@ -1,11 +1,14 @@
 """What a step of the pipeline is, and what the steps are called. A step's name is its asset key below the dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from uats_pipeline.evaluation.methods import Method
 from uats_pipeline.training.registry import LEARNERS
+
+if TYPE_CHECKING:
+    from uats_pipeline.project.store import Stored
 
 Stage = Literal["responses", "calibration", "report", "release"]
 
@@ -21,6 +24,7 @@ class Step:
         checks: Blocking ones, with what each promises.
         advice: Checks that are reported, and block nothing.
         in_root: Its files go in the dataset's folder, and not in one named after it.
+        still_holds: For a step that also depends on the shelf of releases: whether its stored result does.
     """
 
     name: str
@@ -32,6 +36,7 @@ class Step:
     checks: Mapping[str, str] = field(default_factory=dict)
     advice: Mapping[str, str] = field(default_factory=dict)
     in_root: bool = False
+    still_holds: "Callable[[Stored], bool] | None" = None
 
     @property
     def trains(self) -> bool:
@@ -48,6 +53,7 @@ EVALUATION_PAGE, STOPPING_PAGE = "evaluation.html", "stopping.html"
 PAGES = {EVALUATION_REPORT: EVALUATION_PAGE, STOPPING_REPORT: STOPPING_PAGE}
 ABILITY_ERROR, THEOREMS = "paper/ability_error", "paper/theorems"
 BAMA_PAPER, MASTERY, STOPPING = "stopping/simulated", "stopping/mastery", "stopping/rules"
+BASELINE = "release/baseline"
 RECIPE, RELEASE_BANK, RELEASE_PANELS = "release/recipe", "release/bank", "release/panels"
 RELEASE_CAT, RELEASE_TESTLETS = "release/cat_training", "release/testlets_training"
 RELEASE_PRIORS, BUNDLE = "release/mastery_priors", "release/bundle"

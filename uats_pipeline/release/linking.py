@@ -1,4 +1,4 @@
-"""Put a new bank on the scale of the current release, through the items that they share."""
+"""Put a bank that was fitted anew on the scale of the current release, through the items that they share."""
 
 from dataclasses import dataclass, replace
 
@@ -12,10 +12,11 @@ from uats_pipeline.checks import Check
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.overall import overall_curves
 from uats_pipeline.models.registry import MODELS
+from uats_pipeline.release.diagnosis import LINK_CHECK
 
 _ABILITIES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
-_LEAST_COMMON, _MOST_COMPARED = 5, 5000
+LEAST_COMMON, _MOST_COMPARED = 5, 5000
 _DRIFT_RMSD, _DRIFT_CHI_SQUARE = 0.05, 20.0
 _MOST_DRIFTED = 1 / 3
 _WIDEST_RATIO = 2.0
@@ -48,9 +49,10 @@ def link(new: Bank, old: Bank) -> Link:
     ours = np.flatnonzero((counts[0] > 0) & (counts[1] > 0))
     theirs, evidence = in_old[ours], 1 / (1 / counts[0][ours] + 1 / counts[1][ours])
     table = pd.DataFrame({"item_id": new.parameters["item_id"].array.take(ours), "rmsd": np.nan, "drifted": False})
-    if len(ours) < min(_LEAST_COMMON, len(old)):
+    if len(ours) < min(LEAST_COMMON, len(old)):
         message = f"Only {len(ours)} items are shared with the current release, too few to put the two on one scale."
-        return Link(new, table, 0.0, 1.0, Check("scale_is_linked", False, message))
+        message += " Check that it is this exam's file."
+        return Link(new, table, 0.0, 1.0, Check(LINK_CHECK, False, message))
     old_curves = _Curves(old, theirs)(np.zeros(2))
     variance = _WEIGHTS @ (old_curves * (1 - old_curves))
     is_anchor = np.ones(len(ours), dtype=bool)
@@ -77,7 +79,7 @@ def link(new: Bank, old: Bank) -> Link:
         table.assign(rmsd=np.sqrt(squares), drifted=drifted),
         mean,
         sd,
-        Check("scale_is_linked", passed, message),
+        Check(LINK_CHECK, passed, message),
     )
 
 
@@ -135,4 +137,4 @@ def _with_weights(bank: Bank, weights: dict[str, Tensor], scale: float, shift: f
         loadings = weights["loadings"].double().numpy()
         table[["discrimination", *table.filter(like="loading_").columns]] = loadings
         table["difficulty"] = -weights["intercept"].numpy() / loadings[:, 0]
-    return replace(bank, weights=weights, parameters=table, covariance=None, unedited=None)
+    return replace(bank, weights=weights, parameters=table, covariance=None, drift_evidence=None, unedited=None)

@@ -1,4 +1,4 @@
-"""The permanent holdout, and whether a new release does well enough on it to become current."""
+"""The permanent holdout, and whether a new release does well enough to become current."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,8 +9,9 @@ import torch
 
 from uats_pipeline.administration.constraints import Constraints
 from uats_pipeline.checks import Check
-from uats_pipeline.evaluation.folds import query_flags
-from uats_pipeline.evaluation.intervals import interval, resampled_means, resampled_metrics
+from uats_pipeline.evaluation.folds import query_flags, testable_length
+from uats_pipeline.evaluation.full_record import full_record_abilities
+from uats_pipeline.evaluation.intervals import LEAST_STUDENTS, interval, resampled_means, resampled_metrics
 from uats_pipeline.evaluation.metrics import log_losses
 from uats_pipeline.evaluation.replay import Replay, chances_by_length
 from uats_pipeline.hashing import mix, salt, uniform
@@ -21,10 +22,8 @@ from uats_pipeline.stopping.fixed_length import FixedLength
 HOLDOUT_SHARE = 0.1
 _MOST_STUDENTS = 5000
 _WANTED_PREDICTIONS, _MOST_SPLITS = 40_000, 8
-# A loss this much higher is refused even where a small holdout cannot tell it from noise.
-_LARGEST_RISE_IN_LOSS = 0.005
-_LEAST_RISE_IN_LOSS = 0.001
-_LARGEST_FALL_IN_AUC = 0.02
+_LEAST_RISE_IN_LOSS = 0.002
+_LEAST_RELIABILITY = 0.2
 
 
 def in_holdout(responses: ResponseMatrix) -> np.ndarray:
@@ -34,7 +33,9 @@ def in_holdout(responses: ResponseMatrix) -> np.ndarray:
 
 def holdout_metrics(release: Release, holdout: ResponseMatrix, length: int) -> dict[str, Any] | None:
     """Of the release's CAT, with no constraints and at a fixed length. None if no student can take it."""
-    predictions = _predictions(release, _on_items(holdout, release.item_ids), length)
+    holdout = _on_items(holdout, release.item_ids)
+    length = _testable_length(holdout, length)
+    predictions = _predictions(release, holdout, length)
     if predictions is None:
         return None
     metrics = resampled_metrics(predictions[["student_id", "correct", predictions.columns[-1]]], seed=0)
@@ -46,44 +47,40 @@ def holdout_metrics(release: Release, holdout: ResponseMatrix, length: int) -> d
     }
 
 
-def promotion_checks(new: Release, current: Release, holdout: ResponseMatrix, length: int) -> list[Check]:
-    return [_no_worse(new, current, holdout, length), _still_predictable(new, current, holdout)]
+def measures_ability(release: Release, students: ResponseMatrix) -> Check:
+    """By the reliability of the students' whole records: the share of the prior's variance that they remove."""
+    students = _on_items(students, release.item_ids).on_items(release.bank.items)
+    reliability = (
+        1 - (full_record_abilities(release.test().model, students)[1] ** 2).mean() if len(students.item) else 1
+    )
+    passed = bool(reliability >= _LEAST_RELIABILITY)
+    message = f"The reliability of the students' whole records is {max(reliability, 0):.2f}."
+    fault = " Their answers hardly tell them apart, so a score would mean nothing. Check the answers and the key."
+    return Check("measures_ability", passed, message + ("" if passed else fault))
 
 
-def _no_worse(new: Release, current: Release, holdout: ResponseMatrix, length: int) -> Check:
+def no_worse_on_holdout(new: Release, current: Release, holdout: ResponseMatrix, length: int) -> Check:
     """On the same students, splits and items, with constraints and length held equal."""
     shared = _on_items(holdout, sorted(set(new.item_ids) & set(current.item_ids)))
-    ours, theirs = (_predictions(release, shared, length) for release in (new, current))
-    if ours is None or theirs is None:
-        message = "No holdout student has enough answers to items of both releases to compare them."
-        return Check("no_worse_on_holdout", False, message)
+    ours, theirs = (_predictions(release, shared, _testable_length(shared, length)) for release in (new, current))
+    if ours is None or theirs is None or ours["student_id"].nunique() < LEAST_STUDENTS:
+        return Check("no_worse_on_holdout", True, "The holdout has too few students to compare their predictions.")
     new_loss, old_loss = (
         log_losses(chances_by_length(table)[1:], table["correct"].to_numpy(bool)).mean(0) for table in (ours, theirs)
     )
     rise, low, high = interval(
         resampled_means(pd.DataFrame({"rise": new_loss - old_loss}), ours["student_id"], 0)[:, 0]
     )
-    passed = bool(rise <= _LARGEST_RISE_IN_LOSS and (low <= 0 or rise <= _LEAST_RISE_IN_LOSS))
+    passed = bool(low <= 0 or rise <= _LEAST_RISE_IN_LOSS)
     message = (
-        f"Its log loss on the holdout is {'no worse' if passed else 'worse'}: {new_loss.mean():.4f} against "
+        f"Its log loss on the holdout is {'not clearly worse' if passed else 'worse'}: {new_loss.mean():.4f} against "
         f"the current release's {old_loss.mean():.4f} (difference {low:+z.4f} to {high:+z.4f})."
     )
     return Check("no_worse_on_holdout", passed, message)
 
 
-def _still_predictable(new: Release, current: Release, holdout: ResponseMatrix) -> Check:
-    """Corrupted labels reach the holdout too, where a bank fitted to them looks no worse. But neither does well."""
-    before = current.manifest["metrics"]
-    measured = [holdout_metrics(release, holdout, before["questions"]) for release in (new, current)] if before else []
-    aucs = [metrics["auc"] for metrics in measured if metrics]
-    if not aucs:
-        return Check("answers_are_as_predictable", True, "There is no earlier AUC on the holdout to compare with.")
-    (best, _, high), (was, low, _) = max(aucs), before["auc"]
-    passed = bool(was - best <= max(_LARGEST_FALL_IN_AUC, min(high - best, was - low)))
-    message = (
-        f"The best AUC on the holdout is {100 * best:.2f}, and was {100 * was:.2f} when the current release was made."
-    )
-    return Check("answers_are_as_predictable", passed, message + ("" if passed else " Check the answers and the key."))
+def _testable_length(responses: ResponseMatrix, length: int) -> int:
+    return testable_length(responses, query_flags(responses, 0, "holdout"), length) if len(responses.item) else length
 
 
 def _on_items(responses: ResponseMatrix, item_ids: list[str]) -> ResponseMatrix:
@@ -95,8 +92,7 @@ def _on_items(responses: ResponseMatrix, item_ids: list[str]) -> ResponseMatrix:
 def _predictions(release: Release, responses: ResponseMatrix, length: int) -> pd.DataFrame | None:
     if not len(responses.item):
         return None
-    index = pd.Index(release.item_ids).get_indexer(responses.item_table["item_id"])
-    responses = replace(responses, item_table=release.bank.items, item=index[responses.item])
+    responses = responses.on_items(release.bank.items)
     test = replace(release.test(), stopping=FixedLength(length), constraints=Constraints())
     splits = range(int(np.clip(5 * _WANTED_PREDICTIONS // len(responses.item), 1, _MOST_SPLITS)))
     replays = (

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,22 +19,23 @@ from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.settings import ConstraintSettings, ContentBound
 from uats_pipeline.encoding import decode_table, decode_weights
 from uats_pipeline.errors import UatsError, suggest
-from uats_pipeline.evaluation.full_record import full_record_abilities
 from uats_pipeline.files import location
 from uats_pipeline.hashing import text_keys
 from uats_pipeline.ingest.log import ResponseLog
-from uats_pipeline.ingest.rows import REASONS, Fate
-from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.mst.panels import Panels
 from uats_pipeline.mst.routing import multistage_test
 from uats_pipeline.release.bundle import MANIFEST, Bundle
+from uats_pipeline.release.inventory import LIVE, PRETEST
 from uats_pipeline.release.packing import unpack_bank, unpack_panels
+from uats_pipeline.release.pretest import Pretest
+from uats_pipeline.release.scores import score_log
 from uats_pipeline.release.shelf import Shelf
 from uats_pipeline.release.sitting import Sitting, Ticket
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.stopping.belief import Belief
 from uats_pipeline.stopping.confidence import Confidence
 from uats_pipeline.stopping.practice import assess
+from uats_pipeline.stopping.priors import ANY_SKILL
 from uats_pipeline.stopping.settings import StoppingSettings
 
 CAT, TESTLETS, MST = "cat", "testlets", "mst"
@@ -46,10 +47,7 @@ def load_release(path: str | os.PathLike[str], version: str | int | None = None)
     if version is None and any((folder / name).exists() for name in (MANIFEST, "tests.json")):
         return Release(Bundle.read(folder))
     shelf = Shelf(folder)
-    name = shelf.current() if version is None else shelf.find(version)
-    if name is None:
-        raise UatsError(f"There is no current release in {path}. Check the path, or make one with: uats run")
-    return Release(Bundle.read(shelf.folder / name))
+    return Release(shelf.bundle(shelf.resolve(version)))
 
 
 class Release:
@@ -58,16 +56,36 @@ class Release:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest, self.checksum, self._files = bundle.manifest, bundle.checksum, bundle.files
         self._plan = json.loads(bundle.files["tests.json"])
-        self.bank = unpack_bank(bundle.files.__getitem__, decode_table(bundle.files["items.parquet"]))
+        self._items = decode_table(bundle.files["items.parquet"])
+        self.bank = unpack_bank(bundle.files.__getitem__, self._items)
         self.item_ids: list[str] = self.bank.parameters["item_id"].tolist()
         self._index = {item_id: index for index, item_id in enumerate(self.item_ids)}
         self._context = SelectorContext(self.bank, self.bank.response_model(), self._plan["seed"])
+        # A release from before this key keeps the rule that it was made with, so that its sittings end as they did.
+        self._trusts_prior = self._plan.get("trusts_prior", True)
         self._tests: dict[tuple[str, bool], AdaptiveTest] = {}
 
     @property
     def tests(self) -> list[str]:
         """The kinds that `start` takes. `mst` is the first design."""
         return [*self._plan["adaptive"], *[MST] * bool(self._plan["designs"]), *self._plan["designs"]]
+
+    @property
+    def plan(self) -> dict[str, Any]:
+        """Each test's selector, length and stopping rule, as in `tests.json`."""
+        return self._plan
+
+    @property
+    def cut(self) -> float:
+        """The ability that the CAT's confidence rule decides about."""
+        return self._plan["adaptive"][CAT]["stopping"]["cut"]
+
+    @cached_property
+    def statuses(self) -> pd.DataFrame:
+        """One row per item: `item_id`, `status` (live, pretest or retired), its `reason`, and `responses`."""
+        if "statuses.parquet" in self._files:
+            return decode_table(self._files["statuses.parquet"])
+        return self.bank.parameters.assign(status=LIVE, reason="")[["item_id", "status", "reason", "responses"]]
 
     @cached_property
     def panels(self) -> dict[str, Panels]:
@@ -81,42 +99,54 @@ class Release:
         key = secrets.randbits(63) if student is None else int(text_keys([str(student)]))
         if isinstance(available, str):
             raise UatsError("available takes a list of item ids, not one id.")
-        known = None if available is None else sorted({self._index.get(str(each), -1) for each in available} - {-1})
-        return self._sitting(Ticket(self.checksum, test, key, known))
+        offered = None if available is None else set(map(str, available))
+        known = None if offered is None else sorted(self._index[each] for each in offered if each in self._index)
+        longest = self.test(test).stopping.max_questions
+        length = self.manifest.get("lengths", {}).get(test, {}).get("mean", longest)
+        pretest = self._pretest.plan(key, round(length), offered)
+        return self._sitting(
+            Ticket(self.checksum, test, key, known, None if student is None else str(student), pretest)
+        )
 
     def resume(self, saved: str | bytes) -> Sitting:
         """Go on from `Sitting.to_json`, in this process or another."""
-        ticket, stages = Ticket.parse(saved, self.checksum, len(self.bank))
+        ticket, stages = Ticket.parse(saved, self.checksum, len(self.bank), self._pretest.item_ids)
         sitting = self._sitting(ticket)
         sitting.restore(stages)
         return sitting
 
-    def score(self, log: ResponseLog) -> pd.DataFrame:
-        """One row per student: `ability`, `standard_error`, the `responses` used and `ignored`, and a `status`.
+    def score(self, log: ResponseLog, *, blanks: Literal["omitted", "not shown"] | None = None) -> pd.DataFrame:
+        """Score each student from all of their answers.
 
-        Responses to items that the bank lacks are ignored. A student left with none has no ability.
+        Args:
+            log: The result of `read_responses`.
+            blanks: On a fixed form a blank was omitted, and counts as a wrong answer. In an adaptive log or a booklet
+                design it was not shown. By default, the pattern of the blanks says which.
+
+        Returns:
+            One row per student: `ability`, `standard_error`, the numbers of `responses` used, of items `omitted` and
+            of responses `ignored` because their item is not live, and a `status`. A student with no usable answer
+            has no ability, unless `blanks` is "omitted".
         """
-        is_known = log.responses["item_id"].isin(self.item_ids)
-        used = ResponseMatrix.from_tables(log.responses[is_known], self.bank.items)
-        ability, error = full_record_abilities(self._context.model, used)
-        table = pd.DataFrame({"ability": ability, "standard_error": error, "responses": used.counts}, used.student_ids)
-        aside = log.set_aside
-        only_set_aside = aside["student_id"][
-            (aside["reason"] != REASONS[Fate.SUMMARY]) & (aside["item_id"] != "")
-        ].dropna()
-        everyone = pd.Index(pd.concat([log.responses["student_id"], only_set_aside[only_set_aside != ""]]).unique())
-        table = table.reindex(everyone.sort_values().rename("student_id"))
-        table["ignored"] = log.responses["student_id"][~is_known].value_counts()
-        table = table.fillna({"responses": 0, "ignored": 0}).astype({"responses": int, "ignored": int})
-        return table.assign(status=np.where(table["responses"] > 0, "scored", "no data")).reset_index()
+        self._require_unedited()
+        return score_log(self, log, blanks)
 
     def assess(self, correct: ArrayLike, seconds: ArrayLike | None = None, *, skill: str | None = None) -> pd.DataFrame:
-        """Apply the mastery rule to practice in one skill, as `stopping.assess` does. `censored` means "ask on"."""
+        """Apply the mastery rule to practice in one skill, as `stopping.assess` does.
+
+        The reason `censored` means "ask on": there is no decision yet, so `mastery` and `level` are empty.
+        """
         plan, priors = self._plan["mastery"], self._mastery_priors
-        prior = priors.loc[skill] if skill in priors.index else priors.iloc[0]
+        name = ANY_SKILL if skill is None else str(skill)
+        if name not in self._skills:
+            hint = suggest(name, sorted(skills)) if (skills := self._skills - {ANY_SKILL}) else "Leave skill out."
+            raise UatsError(f"This release has no skill '{name}'. {hint}")
+        prior = priors.loc[name if name in priors.index else ANY_SKILL]
         is_timed = not np.isnan(prior["tau"])
         belief = Belief(**prior[["alpha", "beta", "n", "gamma"]], tau=prior["tau"] if is_timed else None)
-        rule = Confidence(plan["max_questions"], plan["min_questions"], plan["cut"], plan["confidence"])
+        rule = Confidence(
+            plan["max_questions"], plan["min_questions"], plan["cut"], plan["confidence"], self._trusts_prior
+        )
         return assess(rule, belief, correct, seconds, cut_on=plan["cut_on"])
 
     def test(self, kind: str = CAT, *, whole_bank: bool = True) -> AdaptiveTest:
@@ -136,7 +166,7 @@ class Release:
         selector: Any = SELECTORS[plan["selector"]](self._context, **plan["options"])
         if weights:
             selector.network.requires_grad_(False).load_state_dict(weights)
-        stopping = StoppingSettings(**plan["stopping"]).build(plan["length"])
+        stopping = StoppingSettings(**plan["stopping"]).build(plan["length"], trusts_prior=self._trusts_prior)
         return AdaptiveTest(self._context.model, selector, stopping, plan["nodes"], constraints)
 
     @cached_property
@@ -149,5 +179,24 @@ class Release:
     def _mastery_priors(self) -> pd.DataFrame:
         return decode_table(self._files["mastery_priors.parquet"]).set_index("skill")
 
+    @cached_property
+    def _skills(self) -> set[str]:
+        return {*self._mastery_priors.index, *self._items["skills"].explode().dropna()}
+
+    @cached_property
+    def _pretest(self) -> Pretest:
+        item_ids = self.statuses["item_id"][self.statuses["status"] == PRETEST].tolist()
+        per_sitting, obeys_enemies = self._plan.get("pretest_items", 0), self._plan["constraints"]["enemies"]
+        return Pretest(item_ids, per_sitting, self._items, obeys_enemies=obeys_enemies)
+
     def _sitting(self, ticket: Ticket) -> Sitting:
-        return Sitting(self.test(ticket.test, whole_bank=ticket.available is None), ticket, self.item_ids, self._index)
+        self._require_unedited()
+        test = self.test(ticket.test, whole_bank=ticket.available is None)
+        return Sitting(test, ticket, self.item_ids, self._index, self._pretest)
+
+    def _require_unedited(self) -> None:
+        if self.bank.is_edited:
+            raise UatsError(
+                "release.bank.parameters was edited, but a release never changes. Load it again. To try other "
+                "parameters, give the edited bank to simulate; to drop items, set exclude_items and run again."
+            )

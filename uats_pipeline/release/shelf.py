@@ -1,19 +1,26 @@
 """A dataset's releases, and which one is current. This module loads no torch.
 
 No file of a release is ever rewritten, and a release's name ends in its checksum, so two runs cannot mix theirs.
+Beside each bundle, which may be copied anywhere, is a private record with its answer key and what a retrain needs.
 """
 
 import json
 import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from uats_pipeline.errors import UatsError, listed
 from uats_pipeline.files import write_files
-from uats_pipeline.release.bundle import MANIFEST, Bundle
+from uats_pipeline.release.bundle import MANIFEST, Bundle, read_manifest
 
 _NAME = re.compile(r"\d{4,}-[0-9a-f]{8}")
+_LOCK_EXPIRES_AFTER_S = 120
 
 
 class Shelf:
@@ -37,17 +44,67 @@ class Shelf:
     def current(self) -> str | None:
         return next(reversed(self._promoted()), None)
 
-    def add(self, bundle: Bundle) -> str:
-        """Its name. A bundle that is here already keeps the one it has."""
-        names, ending = self.names(), bundle.checksum[:8]
-        if same := [name for name in names if name.endswith(ending)]:
-            return same[0]
-        name = f"{max(map(_number, names), default=0) + 1:04}-{ending}"
-        write_files(bundle.contents(self.folder / name), durable=True)
-        return name
+    def resolve(self, version: str | int | None) -> str:
+        """That release's name, or the current one's."""
+        if name := self.current() if version is None else self.find(version):
+            return name
+        raise UatsError(
+            f"There is no current release in {self.folder.parent}. Check the path, or make one with: uats run"
+        )
+
+    def is_current_by_hand(self) -> bool:
+        """Whether a rollback or a promotion has overruled the checks."""
+        passed = (name for name in reversed(self.names()) if (self.decision(name) or {}).get("promoted"))
+        return self.current() != next(passed, None)
+
+    def bundle(self, name: str) -> Bundle:
+        return Bundle.read(self.folder / name)
+
+    def manifests(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Those that can be read, the newest first."""
+        for name in reversed(self.names()):
+            with suppress(UatsError):
+                yield name, read_manifest(self.folder / name)
+
+    def private(self, name: str) -> Bundle | None:
+        """None for a release that was made without one."""
+        folder = self.folder / "private" / name
+        return Bundle.read(folder) if (folder / MANIFEST).exists() else None
+
+    def is_whole(self, name: str) -> bool:
+        try:
+            manifest = self.bundle(name).manifest
+            return self.private(name) is not None or "baseline" not in manifest
+        except UatsError:
+            return False
+
+    def name_for(self, bundle: Bundle) -> str:
+        """A bundle that is here already, or was before it was damaged, keeps the name that it has."""
+        paths = (*self.folder.glob("*-*"), *self.folder.glob("decisions/*.json"))
+        taken = sorted({path.stem for path in paths if _NAME.fullmatch(path.stem)})
+        same = (name for name in taken if name.endswith(bundle.checksum[:8]))
+        return next(same, f"{max(map(_number, taken), default=0) + 1:04}-{bundle.checksum[:8]}")
+
+    def put(self, name: str, bundle: Bundle, private: Bundle | None) -> None:
+        """Store a release, or mend one that is damaged."""
+        if not self.is_whole(name):
+            if private:
+                self.put_private(name, private)
+            write_files(bundle.contents(self.folder / name), durable=True)
+
+    def put_private(self, name: str, private: Bundle) -> None:
+        write_files(private.contents(self.folder / "private" / name), durable=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Whoever changes the current release holds this from the moment that they look at it."""
+        lock = self.folder / ".lock"
+        with FileLock(lock) if isinstance(lock, Path) else _object_lock(lock):
+            yield
 
     def promote(self, name: str) -> None:
-        Bundle.read(self.folder / name)
+        """Under the lock."""
+        self.bundle(name)
         try:
             earlier = [each for each in self._promoted() if each != name]
         except UatsError:
@@ -55,11 +112,11 @@ class Shelf:
         self._point([*earlier, name])
 
     def roll_back(self) -> str:
-        """Return to the release that was current before this one, and give its name."""
+        """Under the lock: return to the release that was current before this one, and give its name."""
         earlier = self._promoted()[:-1]
         if not earlier:
             raise UatsError("No release was current before this one. See: uats releases")
-        Bundle.read(self.folder / earlier[-1])
+        self.bundle(earlier[-1])
         self._point(earlier)
         return earlier[-1]
 
@@ -87,6 +144,25 @@ class Shelf:
     def _point(self, names: list[str]) -> None:
         record = {"current": names[-1], "before": names[:-1]}
         write_files({self._pointer: json.dumps(record, indent=1).encode()}, durable=True)
+
+
+@contextmanager
+def _object_lock(path: Path) -> Iterator[None]:
+    """In object storage, a write that fails if the object exists. A holder that was killed is waited out."""
+    while True:
+        try:
+            with path.open("xb") as stream:
+                stream.write(b"locked")
+            break
+        except FileExistsError:
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > _LOCK_EXPIRES_AFTER_S:
+                    path.unlink()
+            time.sleep(0.5)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _number(name: str) -> int:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool, StopReason, Testlet
 from uats_pipeline.errors import UatsError, listed
+from uats_pipeline.release.pretest import Pretest
 
 _FORMAT = 1
 Stage = dict[str, bool | None]
@@ -19,15 +21,22 @@ Stage = dict[str, bool | None]
 
 @dataclass(frozen=True)
 class Ticket:
-    """What a sitting began with. `available` holds bank indices, and `key` seeds its random choices."""
+    """What a sitting began with. `available` holds bank indices, and `key` seeds its random choices.
+
+    `pretest` is as `Pretest.plan` gives it.
+    """
 
     release: str
     test: str
     key: int
     available: list[int] | None
+    student: str | None
+    pretest: list[tuple[str, int]]
 
     @classmethod
-    def parse(cls, saved: str | bytes, release: str, bank_size: int) -> "tuple[Ticket, list[Stage]]":
+    def parse(
+        cls, saved: str | bytes, release: str, bank_size: int, pretest_ids: list[str]
+    ) -> "tuple[Ticket, list[Stage]]":
         try:
             record = json.loads(saved)
             if record["format"] > _FORMAT:
@@ -37,8 +46,11 @@ class Ticket:
                     f"This sitting began on the release whose name ends in {record['release'][:8]}. Load that one "
                     "with load_release(path, version), which `uats releases` lists."
                 )
-            ticket = cls(release, record["test"], int(np.int64(int(record["key"]))), record["available"])
-            if not all(type(index) is int and 0 <= index < bank_size for index in ticket.available or []):
+            key, student = int(np.int64(int(record["key"]))), record.get("student")
+            pretest = [(item_id, int(position)) for item_id, position in record.get("pretest", [])]
+            ticket = cls(release, record["test"], key, record["available"], student, pretest)
+            is_known = all(type(index) is int and 0 <= index < bank_size for index in ticket.available or [])
+            if not (is_known and isinstance(student, str | None) and set(dict(pretest)) <= set(pretest_ids)):
                 raise ValueError
             return ticket, [dict(stage) for stage in record["stages"]]
         except UatsError:
@@ -51,7 +63,9 @@ class Sitting:
     """Made by `Release.start` or `Release.resume`."""
 
     @torch.inference_mode()
-    def __init__(self, test: AdaptiveTest, ticket: Ticket, item_ids: list[str], index: dict[str, int]) -> None:
+    def __init__(
+        self, test: AdaptiveTest, ticket: Ticket, item_ids: list[str], index: dict[str, int], pretest: Pretest
+    ) -> None:
         self._test, self._ticket, self._item_ids, self._index = test, ticket, item_ids, index
         # The loop needs a slot even when nothing is available.
         items = torch.arange(len(item_ids)) if ticket.available is None else torch.tensor(ticket.available or [0])
@@ -59,12 +73,14 @@ class Sitting:
         available = torch.full((1, len(items)), count > 0)
         self._state = test.start(Pool(items[None], available, torch.tensor([ticket.key]), count))
         self._stages: list[Stage] = []
+        self._waiting: list[str] = []
         self._open: Testlet | None = None
+        self._pretest, self._unseeded = pretest, dict(ticket.pretest)
         self._reason = int(self._state.stop_reason)
 
     @property
     def finished(self) -> bool:
-        return self._reason != StopReason.NOT_STOPPED
+        return self._reason != StopReason.NOT_STOPPED and not self._waiting and not self._unseeded
 
     @property
     def stop_reason(self) -> str | None:
@@ -83,16 +99,37 @@ class Sitting:
     def answers(self) -> dict[str, bool]:
         return {item_id: right for stage in self._stages for item_id, right in stage.items() if right is not None}
 
+    @property
+    def responses(self) -> pd.DataFrame:
+        """The answers so far, pretest items included, as rows of a log: `student_id`, `item_id`, `correct`, `order`.
+
+        A sitting that was started with no `student` has an id of its own.
+        """
+        answers, student = self.answers, self._ticket.student
+        columns = {"item_id": pd.array(list(answers), str), "correct": np.array(list(answers.values()), np.int8)}
+        student_id = f"sitting-{self._ticket.key:x}" if student is None else student
+        return pd.DataFrame({"student_id": student_id, **columns, "order": np.arange(len(answers)) + 1})
+
     def next_items(self) -> list[str]:
         """The items of the current stage that await an answer, in any order. Asking twice changes nothing."""
-        if self.finished:
-            return []
-        if self._open is None:
+        if not self._waiting and not self.finished:
+            self._begin_stage()
+        return list(self._waiting)
+
+    def _begin_stage(self) -> None:
+        """A pretest item is a stage of its own in a CAT, and otherwise one more item of its stage."""
+        is_over, is_cat, place = self._reason != StopReason.NOT_STOPPED, self._test.nodes == 1, self._state.place
+        due = [item for item, position in self._unseeded.items() if is_over or position < place + self._test.nodes]
+        due, item_ids = due[:1] if is_cat else due, []
+        if not (is_over or (due and is_cat)):
             with torch.inference_mode():
                 self._state, self._open = self._test.pick(self._state)
             picks = zip(self._open.items.tolist()[0], self._open.is_asked.tolist()[0], strict=True)
-            self._stages.append({self._item_ids[item]: None for item, is_asked in picks if is_asked})
-        return [item_id for item_id, right in self._stages[-1].items() if right is None]
+            item_ids = [self._item_ids[item] for item, is_asked in picks if is_asked]
+        for item_id in reversed(due):
+            item_ids.insert(max(self._unseeded.pop(item_id) - place, 0), item_id)
+        self._stages.append(dict.fromkeys(item_ids))
+        self._waiting = item_ids
 
     def answer(self, item_id: str, correct: bool) -> None:
         item_id, waiting = str(item_id), self.next_items()
@@ -105,11 +142,17 @@ class Sitting:
             raise UatsError(f"correct is {correct!r}. It must be True or False.")
         stage = self._stages[-1]
         stage[item_id] = bool(correct)
-        if len(waiting) == 1 and self._open is not None:
-            outcomes = [*map(float, stage.values()), *[0.0] * (self._open.slots.shape[1] - len(stage))]  # type: ignore[arg-type]
-            with torch.inference_mode():
-                self._state = self._test.record(self._state, self._open, torch.tensor([outcomes]))
-            self._open, self._reason = None, int(self._state.stop_reason)
+        self._waiting.remove(item_id)
+        if self._waiting or self._open is None:
+            return
+        outcomes = [float(bool(right)) for each, right in stage.items() if each in self._index]
+        outcomes += [0.0] * (self._open.slots.shape[1] - len(outcomes))
+        with torch.inference_mode():
+            self._state = self._test.record(self._state, self._open, torch.tensor([outcomes]))
+        self._open, self._reason = None, int(self._state.stop_reason)
+        if self._reason and self._unseeded:
+            asked = self.answers
+            self._unseeded = {each: at for each, at in self._unseeded.items() if self._pretest.may_follow(each, asked)}
 
     @torch.inference_mode()
     def predict(self, item_ids: Iterable[str]) -> np.ndarray:
@@ -129,16 +172,24 @@ class Sitting:
         """The saved picks are given again, not chosen again: another machine might round a near tie otherwise."""
         slot_of = {self._item_ids[item]: slot for slot, item in enumerate(self._state.pool.items[0].tolist())}
         for stage in stages:
-            nodes = min(self._test.nodes, self._test.stopping.max_questions - self._state.place)
-            if self.finished or self._open or not 0 < len(stage) <= nodes or not stage.keys() <= slot_of.keys():
+            scored = [item_id for item_id in stage if self._unseeded.pop(item_id, None) is None]
+            nodes = min(self._test.nodes, self._test.stopping.max_questions - self._state.place) if scored else 0
+            if (
+                self._waiting
+                or not stage
+                or (scored and self._reason)
+                or len(scored) > nodes
+                or set(scored) - slot_of.keys()
+            ):
                 raise _not_a_sitting()
-            slots = [slot_of[item_id] for item_id in stage]
+            slots = [slot_of[item_id] for item_id in scored]
             for node in range(nodes):
                 slot, is_asked = torch.tensor([[slots[min(node, len(slots) - 1)]]]), torch.tensor([[node < len(slots)]])
                 if is_asked and not self._state.eligible.gather(1, slot):
                     raise _not_a_sitting()
                 self._state, self._open = self._test.give(self._state, slot, is_asked)
             self._stages.append(dict.fromkeys(stage))
+            self._waiting = list(stage)
             for item_id, correct in stage.items():
                 if correct is not None:
                     self.answer(item_id, correct)

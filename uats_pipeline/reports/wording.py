@@ -76,5 +76,13 @@ def difficulty(value: float, standard_error: float) -> str:
     return "undetermined" if standard_error > _LOOSEST_DIFFICULTY else f"{value:z.2f} ± {standard_error:.2f}"
 
 
+def describe_items(reasons: pd.Series, what: str) -> list[str]:
+    """A sentence for each reason. `reasons` is by item id, and is empty where there is none to give."""
+    return [
+        f"{what} ({reason}): {listed(items.index)}." if reason else f"{what}: {listed(items.index)}."
+        for reason, items in reasons.groupby(reasons, sort=False)
+    ]
+
+
 def describe_miskeyed(item_ids: list[str]) -> str:
     return f"Item {item_ids[0]} looks miskeyed" if len(item_ids) == 1 else f"Items {listed(item_ids)} look miskeyed"

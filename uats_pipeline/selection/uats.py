@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -43,6 +44,13 @@ class StructureNetwork(nn.Module):
         added = self.of_testlet(of_testlet)
         hidden = silu(self.second(silu(first + added[..., 1:])))
         return self.output(hidden)[..., 0] + _DIRECT_GAIN * added[..., 0], hidden
+
+
+def on_other_items(weights: dict[str, Tensor], rows: np.ndarray) -> dict[str, Tensor]:
+    """A network's weights for a changed bank. `rows` has each item's place in the earlier one, or -1 if it is new."""
+    if (factors := weights.get("balance.factors")) is None:
+        return weights
+    return weights | {"balance.factors": nn.functional.pad(factors, (0, 0, 0, 1))[torch.tensor(rows)]}
 
 
 class UatsSelector:

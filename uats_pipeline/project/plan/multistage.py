@@ -27,14 +27,13 @@ def _fold(settings: DatasetSettings, fold: int) -> Iterator[Step]:
     model, keys = panel_model(settings), (*TESTING, "testlets")
     for number, design in enumerate(designs(settings)):
         panels, place = names.panels_step(design, fold), {"design": design, "fold": fold}
-        is_required = settings.mst.designs is not None and design in settings.mst.design_names
         yield Step(
             panels,
             "multistage:panels",
             f"One row per item in a module of the design {design}, with the cuts and the solver's status.",
             [LOG, FOLDS, names.bank_step(model, fold)],
             (*TESTING, "mst"),
-            place | {"model": model, "is_required": is_required},
+            place | {"model": model},
         )
         inputs = {each: [LOG, FOLDS, panels, names.bank_step(each, fold)] for each in settings.models}
         for each, after in inputs.items():

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from uats_pipeline.evaluation.bank_review import FLAGS, review_bank
-from uats_pipeline.evaluation.folds import assign_folds, default_test_length, query_flags
+from uats_pipeline.evaluation.folds import assign_folds, query_flags, testable_length
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.linkage import describe_unlinked
 from uats_pipeline.models.matrix import ResponseMatrix
@@ -62,7 +62,7 @@ def _searched(work: Work, model: str, responses: ResponseMatrix, fold: int | Non
         # The same search as in a fold, on a fifth of the students, and then one fit on all of them.
         is_held_out = (assign_folds(responses, 1, seed)["role"] == "validation").to_numpy()
         training, held_out = responses.of_rows(~is_held_out), responses.of_rows(is_held_out)
-        length = work.settings.test_length or default_test_length(responses, query_flags(responses, seed))
+        length = testable_length(responses, query_flags(responses, seed), work.settings.test_length)
     else:
         training, held_out = responses, inputs.in_role(work, fold, "validation")
         length = inputs.protocol(work).test_length

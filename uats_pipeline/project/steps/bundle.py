@@ -5,56 +5,177 @@ from typing import Any
 
 from uats_pipeline.checks import Check
 from uats_pipeline.encoding import Content, encode
-from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.errors import UatsError, listed
 from uats_pipeline.project import inputs
 from uats_pipeline.project import step as names
+from uats_pipeline.project.steps.baseline import Baseline, release_settings
 from uats_pipeline.project.steps.evaluation import provenance
-from uats_pipeline.project.steps.release import current_release
+from uats_pipeline.project.steps.release_bank import PRIVATE, stored_inventory
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.bundle import Bundle
-from uats_pipeline.release.promotion import holdout_metrics, in_holdout, promotion_checks
+from uats_pipeline.release.changes import changes_from, length_check, scores_check, simulated_lengths
+from uats_pipeline.release.inventory import LIVE, MISKEYED, PRETEST, RETIRED
+from uats_pipeline.release.promotion import holdout_metrics, in_holdout, measures_ability, no_worse_on_holdout
 from uats_pipeline.release.release import CAT, TESTLETS, Release
 from uats_pipeline.release.shelf import Shelf
-from uats_pipeline.reports.wording import describe_miskeyed
+from uats_pipeline.reports.wording import describe_items
+
+# A change to one of these asks for whatever change of length follows from it.
+_LENGTH_KEYS = (
+    "test_length",
+    "stopping",
+    "constraints",
+    "mst",
+    "testlets",
+    "exclude_items",
+    "models",
+    "mirt",
+    "selectors",
+)
 
 
 def bundle(work: Work) -> Product:
     """A kill at any point leaves the current release whole, and running again finishes the same one."""
-    everyone, length = inputs.everyone(work), work[names.RECIPE].record("recipe")["test_length"]
-    holdout, files = everyone.of_rows(in_holdout(everyone)), _files(work)
-    facts: dict[str, Any] = provenance(work) | {"seed": work.settings.seed} | work[names.RELEASE_BANK].record("history")
-    del facts["settings"]["preset"]
-    metrics = holdout_metrics(Release(Bundle.of(files, facts)), holdout, length)
-    packed = Bundle.of(files, facts | {"metrics": metrics})
-    shelf = Shelf(work.results.store.folder)
-    name = shelf.add(packed)
-    if (decision := shelf.decision(name)) is None:
-        checks = [] if shelf.current() == name else _checks(work, Release(packed), holdout, length)
+    base, shelf, history = Baseline(work), Shelf(work.results.store.folder), work[names.RELEASE_BANK].record("history")
+    facts: dict[str, Any] = provenance(work) | {"seed": work.settings.seed}
+    facts["settings"] = release_settings(facts["settings"])
+    is_repeat = (
+        base.name is not None
+        and _is_same_run(facts, base.bundle.manifest)
+        and facts["versions"] == base.bundle.manifest["versions"]
+    )
+    checks: list[Check]
+    if is_repeat:
+        packed, private, checks = base.bundle, base.private, []
+    else:
+        packed, checks = _packed(work, base, facts | {key: history[key] for key in ("fixed_form", "link")})
+        stored = work[names.RELEASE_BANK]
+        files = {name.removeprefix(PRIVATE): stored.raw(name) for name in stored.names if name.startswith(PRIVATE)}
+        private = Bundle.of(files, {"continues": history["continues"]})
+
+    with shelf.locked():
+        name, decision = _shelve(work, shelf, base, packed, private, checks)
+        current = shelf.current()
+    if current and not shelf.is_whole(current):
+        shelf.bundle(current)
+    work.notes["baseline"] = base.record["id"]
+    if is_repeat:
+        verdict = Check("promoted", True, f"Release {name} was made from this log and these settings already.")
+    else:
+        verdict = Check("promoted", decision["promoted"], _describe(name, decision, Release(packed), base))
+    record = {"name": name, "has_current": current is not None}
+    shown = {"release": name, "holdout": packed.manifest["metrics"], "changes": packed.manifest.get("changes")}
+    return Product({"release.json": record}, facts=shown, checks=[verdict])
+
+
+def _is_same_run(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    return ours["data_hash"] == theirs["data_hash"] and release_settings(ours["settings"]) == release_settings(
+        theirs["settings"]
+    )
+
+
+def _packed(work: Work, base: Baseline, facts: dict[str, Any]) -> tuple[Bundle, list[Check]]:
+    everyone, files = inputs.everyone(work), _files(work)
+    holdout, new = everyone.of_rows(in_holdout(everyone)), Release(Bundle.of(files, facts))
+    facts |= {
+        "baseline": base.record["id"],
+        "parent": base.name,
+        "default_length": base.record["default_length"],
+        "left_out": new.statuses["item_id"][new.statuses["reason"] == MISKEYED].tolist(),
+        "metrics": holdout_metrics(new, holdout, base.length),
+        "lengths": simulated_lengths(new),
+        "changes": None,
+    }
+    if base.name is None:
+        return Bundle.of(files, facts), [measures_ability(new, everyone)]
+
+    current, link = base.release, Check(**facts["link"]["check"])
+    lengths = current.manifest.get("lengths") or simulated_lengths(current)
+    changes = changes_from(current, new, everyone)
+    changes |= {"drifted": facts["link"]["drifted"], "lengths_before": lengths}
+    checks = [link]
+    # Where the answers do not belong on the scale, that is the cause, and whatever else fails only follows from it.
+    if link.passed:
+        checks += [measures_ability(new, everyone), no_worse_on_holdout(new, current, holdout, base.length)]
+        if changes["scores"]:
+            decides = work.settings.stopping.rule == "confidence"
+            checks.append(scores_check(changes["scores"], work.settings.retraining, decides=decides))
+        if base.keeps(*_LENGTH_KEYS):
+            checks.append(length_check(lengths, facts["lengths"]))
+    return Bundle.of(files, facts | {"changes": changes}), checks
+
+
+def _shelve(
+    work: Work, shelf: Shelf, base: Baseline, packed: Bundle, private: Bundle | None, checks: list[Check]
+) -> tuple[str, dict[str, Any]]:
+    """The release's name and the decision on it. It also puts back whatever has been deleted of the one before."""
+    was_lost = shelf.current() is None
+    if base.name:
+        shelf.put(base.name, base.bundle, base.private)
+        if was_lost:
+            shelf.promote(base.name)
+    name, current = shelf.name_for(packed), shelf.current()
+    decision = shelf.decision(name)
+    if decision is None and current not in (base.name, name):
+        # So that the next run starts from the release that is current now.
+        work.results.store.stamp_path(names.BASELINE).unlink(missing_ok=True)
+        raise UatsError(
+            f"Release {current} became current while this run was building on {base.name or 'nothing'}, so no release "
+            f"was made, and {current} stays current. Run again to build on it."
+        )
+    shelf.put(name, packed, private)
+    if decision is None:
+        checks = checks + (_rollback_checks(shelf, packed) if current not in (None, name) else [])
         decision = {"promoted": all(check.passed for check in checks), "checks": [asdict(check) for check in checks]}
         if decision["promoted"]:
             shelf.promote(name)
         shelf.record_decision(name, decision)
-    reasons = [check["message"] for check in decision["checks"] if check["passed"] == decision["promoted"]]
-    outcome = "was made current" if decision["promoted"] else f"was not promoted, and {shelf.current()} stays current"
-    if left_out := facts["left_out"]:
-        reasons.append(f"{describe_miskeyed(left_out)}, and will be neither asked nor scored.")
-    verdict = Check("promoted", decision["promoted"], " ".join([f"Release {name} {outcome}.", *reasons]))
-    return Product({"release.json": {"name": name}}, facts={"release": name, "holdout": metrics}, checks=[verdict])
+    elif decision["promoted"] and was_lost:
+        shelf.promote(name)
+    return name, decision
 
 
-def _checks(work: Work, new: Release, holdout: ResponseMatrix, length: int) -> list[Check]:
-    if (current := current_release(work)) is None:
+def _rollback_checks(shelf: Shelf, packed: Bundle) -> list[Check]:
+    """An upgrade, or another number of threads, makes a release again. That must not undo a rollback."""
+    if not shelf.is_current_by_hand():
         return []
-    return [_scale_check(new, current), *promotion_checks(new, current, holdout, length)]
+    same = [name for name, manifest in shelf.manifests() if _is_same_run(packed.manifest, manifest)]
+    withdrawn = [name for name in same if (shelf.decision(name) or {}).get("promoted")]
+    if not withdrawn or shelf.current() in same:
+        return []
+    return [
+        Check(
+            "was_not_withdrawn",
+            False,
+            f"It has the log and the settings of {withdrawn[0]}, which was withdrawn by hand.",
+        )
+    ]
 
 
-def _scale_check(new: Release, current: Release) -> Check:
-    """A change of settings may reuse the current release's very bank, whose own link no longer matters."""
-    if new.manifest["files"]["weights.safetensors"] == current.manifest["files"]["weights.safetensors"]:
-        return Check("scale_is_linked", True, "It has the same bank as the release before it.")
-    if link := new.manifest["link"]:
-        return Check(**link["check"])
-    return Check("scale_is_linked", False, "Another run made the first release meanwhile, on a scale of its own.")
+def _describe(name: str, decision: dict[str, Any], release: Release, base: Baseline) -> str:
+    reasons = [check["message"] for check in decision["checks"] if not check["passed"]]
+    if not decision["promoted"]:
+        return " ".join([f"Release {name} was not promoted.", *reasons])
+    length, statuses = release.manifest["lengths"][CAT], release.statuses.set_index("item_id")
+    asks = f"{length['most']}" if length["mean"] == length["most"] else f"up to {length['most']}"
+    lines = [f"Release {name} was made current. Its CAT asks {asks} of {len(release.item_ids):,} live items."]
+    if changes := release.manifest["changes"]:
+        lines += [
+            check["message"] for check in decision["checks"] if check["name"] in ("scale_is_linked", "scores_stay")
+        ]
+        lines += [
+            f"{words}: {listed(changes[key])}."
+            for key, words in (("added", "Now live"), ("drifted", "Drifted, and calibrated again"))
+            if changes[key]
+        ]
+        was_retired = base.release.statuses["item_id"][base.release.statuses["status"] == RETIRED]
+        statuses = statuses.drop(statuses.index[statuses["status"] == RETIRED].intersection(was_retired))
+    for status, words in (
+        (RETIRED, "Retired, so neither asked nor scored"),
+        (PRETEST, "Awaiting pretest, so not scored"),
+    ):
+        lines += describe_items(statuses["reason"][statuses["status"] == status], words)
+    return "\n".join(lines)
 
 
 def _files(work: Work) -> dict[str, bytes]:
@@ -71,13 +192,15 @@ def _files(work: Work) -> dict[str, bytes]:
         "enemies",
         *(str(bound.attribute).strip().casefold() for bound in settings.constraints.content),
     }
-    items = inputs.stored_bank(work, names.RELEASE_BANK).items
+    items = stored_inventory(work).items[bank.table("statuses")["status"].isin([LIVE, PRETEST])]
     mastery = {name: getattr(settings.mastery, name) for name in ("cut", "cut_on", "min_questions", "max_questions")}
     plan = panels.record("designs") | {
         "seed": settings.seed,
         "adaptive": {kind: stored.record("test") for kind, stored in tests.items()},
         "constraints": asdict(settings.constraints),
         "mastery": mastery | {"confidence": work[names.RECIPE].record("recipe")["confidence"]},
+        "pretest_items": settings.pretest_items,
+        "trusts_prior": False,
     }
     files: dict[str, Content] = {
         "tests.json": plan,
@@ -85,5 +208,6 @@ def _files(work: Work) -> dict[str, bytes]:
     }
     files |= {f"{kind}.safetensors": stored.raw("weights.safetensors") for kind, stored in tests.items()}
     for stored in (bank, panels, work[names.RELEASE_PRIORS]):
-        files |= {name: stored.raw(name) for name in stored.names if name not in ("history.json", "designs.json")}
+        shipped = (name for name in stored.names if name not in ("history.json", "designs.json"))
+        files |= {name: stored.raw(name) for name in shipped if not name.startswith(PRIVATE)}
     return {name: encode(name, content) for name, content in files.items()}

@@ -13,6 +13,7 @@ from uats_pipeline.evaluation.recovery import recovery_by_ability
 from uats_pipeline.project import inputs
 from uats_pipeline.project import step as names
 from uats_pipeline.project.code_version import library_versions
+from uats_pipeline.project.lineage import data_hash
 from uats_pipeline.project.methods import methods_by_fold, paper_methods, scored_methods, scored_models
 from uats_pipeline.project.steps.selectors import recommended
 from uats_pipeline.project.store import fingerprint
@@ -43,9 +44,7 @@ def provenance(work: Work) -> dict[str, Any]:
         "name": work.dataset.name,
         "settings": work.dataset.public_values(),
         "threads": work.results.threads,
-        "data_hash": fingerprint(
-            [work[names.LOG].stamp["files"][f"{name}.parquet"] for name in ("responses", "items")]
-        ),
+        "data_hash": data_hash(work[names.LOG]),
         "versions": library_versions(),
     }
 

@@ -7,6 +7,7 @@ from uats_pipeline.ingest.log import ResponseLog
 from uats_pipeline.ingest.reader import read_unchecked
 from uats_pipeline.ingest.simulator import simulate_log
 from uats_pipeline.project.dataset import Dataset
+from uats_pipeline.project.lineage import keep_earlier_keys
 from uats_pipeline.project.work import Product, Work
 
 
@@ -15,6 +16,7 @@ def responses(work: Work) -> Product:
     checks = check_log(log, work.settings.max_unreadable_share)
     if not all(check.passed for check in checks):
         return Product({}, checks=checks)
+    keep_earlier_keys(work.results.store)
     tables, statistics = ("responses", "items", "audit", "set_aside", "sources"), log.statistics()
     # The project may be under version control, and these are students' answers.
     files: dict[str, Content] = {".gitignore": b"*\n", "statistics.json": statistics}

@@ -31,6 +31,7 @@ from uats_pipeline.mst.design import Design
 from uats_pipeline.mst.panels import Panels
 from uats_pipeline.mst.routing import multistage_test
 from uats_pipeline.project import inputs
+from uats_pipeline.project.dataset import DatasetSettings
 from uats_pipeline.project.fold import Fold
 from uats_pipeline.project.step import bank_step, panels_step, testlets_step
 from uats_pipeline.project.steps.selectors import trained
@@ -45,21 +46,20 @@ _TESTLET_SIZES = (1, 2, 3, 5, 10, 20)
 _NOT_RUN = Product({}, pd.DataFrame(), {"passed over": "The design was not assembled."})
 
 
-def panels(work: Work, design: str, fold: int, model: str, is_required: bool) -> Product:
-    """A design that the user did not name is passed over, with the reason, where the bank cannot fill it."""
+def panels(work: Work, design: str, fold: int, model: str) -> Product:
+    """A design that the fold's bank cannot fill is passed over, with the reason."""
     bank, students = inputs.stored_bank(work, bank_step(model, fold)), inputs.in_role(work, fold, "train").student_ids
-    length, settings = inputs.protocol(work).test_length, work.settings.mst
+    length, settings = inputs.protocol(work).test_length, inputs.evaluated_settings(work)
+    seconds = inputs.mean_seconds(work, students) if settings.mst.max_module_time_s else None
     shape = Design.parse(design, length, len(bank))
-    items = replayable_items(bank, len(students), sum(shape.widths) * shape.module_length * settings.panels)
+    items = replayable_items(bank, len(students), sum(shape.widths) * shape.module_length * settings.mst.panels)
     try:
         try:
-            made = assembled(work, bank, design, length, students, items)
+            made = assembled(settings, bank, design, length, seconds, items)
         except InfeasibleError:
             items = np.arange(len(bank))
-            made = assembled(work, bank, design, length, students, items)
+            made = assembled(settings, bank, design, length, seconds, items)
     except InfeasibleError as error:
-        if is_required:
-            raise
         return Product({"passed_over.json": {"reason": str(error)}}, pd.DataFrame(), {"passed over": str(error)})
     index = pd.Index(bank.parameters["item_id"]).get_indexer(made.modules["item_id"])
     _, information = module_curves(bank.response_model(), made.modules, index)
@@ -74,13 +74,15 @@ def panels(work: Work, design: str, fold: int, model: str, is_required: bool) ->
 
 
 def assembled(
-    work: Work, bank: Bank, design: str, test_length: int, students: pd.Index, items: np.ndarray | None = None
+    settings: DatasetSettings,
+    bank: Bank,
+    design: str,
+    test_length: int,
+    seconds: pd.Series | None,
+    items: np.ndarray | None = None,
 ) -> Panels:
-    """An item's expected time is its mean among these students."""
-    settings, ids, seconds = work.settings, bank.parameters["item_id"], None
-    if settings.mst.max_module_time_s:
-        times = inputs.responses_of(work, students, ["response_time_s"])
-        seconds = times.groupby("item_id")["response_time_s"].mean().reindex(ids)
+    """`seconds` is each item's expected time, by id."""
+    ids = bank.parameters["item_id"]
     with _without_stdout():
         return assemble(
             bank,
@@ -89,7 +91,7 @@ def assembled(
             settings=settings.mst,
             constraints=settings.constraints,
             candidates=None if items is None else ids.iloc[items],
-            seconds=seconds,
+            seconds=None if seconds is None else seconds.reindex(ids),
         )
 
 

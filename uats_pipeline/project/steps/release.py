@@ -1,109 +1,63 @@
-"""The parts of a release, each fitted to everyone outside the holdout."""
+"""A release's tests. Each is fitted outside the holdout, or handed on where the log has nothing to teach it."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from statistics import median_low, mode
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from uats_pipeline.administration.constraints import Constraints
 from uats_pipeline.administration.forms import require_a_form
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.programme import InfeasibleError
-from uats_pipeline.encoding import Content
+from uats_pipeline.encoding import decode_table, decode_weights
 from uats_pipeline.errors import UatsError
-from uats_pipeline.evaluation.bank_review import is_miskeyed
 from uats_pipeline.evaluation.exposure import require_room, with_exposure_cap
-from uats_pipeline.evaluation.methods import Method
 from uats_pipeline.evaluation.virtual_students import VirtualStudents, on_items, standard_abilities
-from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.project import inputs
+from uats_pipeline.mst.panels import Panels
 from uats_pipeline.project import step as names
-from uats_pipeline.project.fitting import calibrated, run_with_checkpoints
-from uats_pipeline.project.steps.banks import described
+from uats_pipeline.project.fitting import run_with_checkpoints
+from uats_pipeline.project.steps.baseline import Baseline
 from uats_pipeline.project.steps.multistage import assembled
+from uats_pipeline.project.steps.release_bank import stored_inventory
 from uats_pipeline.project.steps.stopping import practice_of
 from uats_pipeline.project.work import Product, Work
-from uats_pipeline.release.bundle import Bundle
-from uats_pipeline.release.linking import link
 from uats_pipeline.release.packing import pack_panels, unpack_panels
-from uats_pipeline.release.promotion import in_holdout
-from uats_pipeline.release.release import Release
-from uats_pipeline.release.shelf import Shelf
+from uats_pipeline.release.release import CAT, TESTLETS
 from uats_pipeline.selection.registry import SELECTORS
+from uats_pipeline.selection.uats import on_other_items
 from uats_pipeline.stopping.priors import fit_priors
 from uats_pipeline.stopping.settings import StoppingSettings
 from uats_pipeline.training.bilevel import uats_search
 from uats_pipeline.training.early_stopping import Training
 from uats_pipeline.training.learner import Learner
-from uats_pipeline.training.recommendation import chosen_method, recommend
 from uats_pipeline.training.registry import LEARNERS
 from uats_pipeline.training.settings import selector_options
 
 
-def recipe(work: Work, design: str | None, candidates: list[Method]) -> Product:
-    """The method of lowest mean validation loss, the folds' commonest structure, and their median epoch."""
-    folds = range(work.settings.folds)
-    method = chosen_method(
-        recommend(
-            {
-                each: pd.concat([work[names.replay_step(each, fold)].table("validation") for fold in folds])
-                for each in candidates
-            }
-        )
-    )
-
-    def epochs(steps: list[str]) -> int:
-        chosen = [int(work[step].table("history")["chosen"].idxmax()) for step in steps if work[step].names]
-        return median_low(chosen or [0])
-
-    structures = [work[names.bank_step(method.model, fold)].record("calibration")["structure"] for fold in folds]
-    record = method._asdict() | {
-        "structure": dict(mode(tuple(structure.items()) for structure in structures)),
-        "epochs": epochs([names.training_step(method, fold) for fold in folds if method.selector in LEARNERS]),
-        "testlet_epochs": epochs([names.testlets_step(design, method.model, fold) for fold in folds if design]),
-        "test_length": inputs.protocol(work).test_length,
-        "confidence": median_low(each["confidence"] for each in work[names.MASTERY].record("summary")["folds"]),
-    }
-    return Product({"recipe.json": record}, facts=record)
-
-
-def bank(work: Work) -> Product:
-    chosen, students = work[names.RECIPE].record("recipe"), _outside_holdout(work)
-    is_faulty = is_miskeyed(calibrated(work, students, "2pl").parameters).to_numpy()
-    fitted = calibrated(work, students.of_items(~is_faulty), chosen["model"], **chosen["structure"])
-    record: dict[str, Any] = {"left_out": students.item_table["item_id"][is_faulty].tolist(), "link": None}
-    files: dict[str, Content] = {}
-    if current := current_release(work):
-        linked = link(fitted, current.bank)
-        fitted, files["drift.parquet"] = linked.bank, linked.items
-        drifted = linked.items["item_id"][linked.items["drifted"]].tolist()
-        record["link"] = {"to": current.checksum, "mean": linked.mean, "sd": linked.sd, "drifted": drifted}
-        record["link"] |= {"check": asdict(linked.check)}
-    product = described(work, fitted)
-    facts = {"miskeyed": len(record["left_out"]), "link": record["link"] and record["link"]["check"]["message"]}
-    return replace(product, files=product.files | files | {"history.json": record}, facts=product.facts | facts)
-
-
-def current_release(work: Work) -> Release | None:
-    shelf = Shelf(work.results.store.folder)
-    return Release(Bundle.read(shelf.folder / name)) if (name := shelf.current()) else None
-
-
 def panels(work: Work) -> Product:
-    fitted, students = inputs.stored_bank(work, names.RELEASE_BANK), _outside_holdout(work).student_ids
-    length, made = work[names.RECIPE].record("recipe")["test_length"], {}
+    base, inventory, made = Baseline(work), stored_inventory(work), {}
+    earlier = base.release.panels if base.keeps("mst", "test_length") else {}
+
+    def assemble(design: str) -> Panels:
+        return assembled(work.settings, inventory.live, design, base.length, inventory.seconds)
+
     for design in work.settings.mst.design_names:
-        try:
-            made[design] = assembled(work, fitted, design, length, students)
-        except InfeasibleError as error:
+        # A module's length would otherwise follow the size of the bank.
+        as_before = [f"{design.split('x')[0]}x{earlier[design].design.module_length}"] if design in earlier else []
+        for shape in [*as_before, design]:
+            try:
+                made[design] = assemble(shape)
+                break
+            except InfeasibleError as error:
+                fault = error
+        else:
             if work.settings.mst.designs is not None:
-                raise
-            work.log.warning(f"The release has no multistage test. {error}")
+                raise fault
+            work.log.warning(f"The release has no multistage test. {fault}")
     files = {
         name: content for design, each in made.items() for name, content in pack_panels(each, f"{design}_").items()
     }
@@ -120,7 +74,7 @@ def cat(work: Work) -> Product:
     name, learner = chosen["selector"], None
     if name in LEARNERS:
         learner = LEARNERS[name](context, replace(getattr(work.settings, name), max_epochs=chosen["epochs"]))
-    return _adaptive(work, context, name, learner, chosen["test_length"], work.settings.stopping)
+    return _adaptive(work, CAT, context, name, learner, chosen["test_length"], work.settings.stopping)
 
 
 def testlets(work: Work) -> Product:
@@ -129,32 +83,36 @@ def testlets(work: Work) -> Product:
         return Product({}, pd.DataFrame())
     shape, context = unpack_panels(stored.raw, f"{designs[0]}_").design, _context(work)
     settings = replace(work.settings.testlets, max_epochs=work[names.RECIPE].record("recipe")["testlet_epochs"])
-    return _adaptive(
-        work, context, "uats", uats_search(context, settings, shape.module_length), shape.questions, StoppingSettings()
-    )
+    learner = uats_search(context, settings, shape.module_length)
+    return _adaptive(work, TESTLETS, context, "uats", learner, shape.questions, StoppingSettings())
 
 
 def mastery_priors(work: Work) -> Product:
-    table = fit_priors(practice_of(work, _outside_holdout(work))[0], work.settings.mastery.tau_s)
+    base = Baseline(work)
+    if base.relearns("mastery", "exclude_items"):
+        table = fit_priors(practice_of(work, base.learning_students())[0], work.settings.mastery.tau_s)
+    else:
+        table = decode_table(base.bundle.files["mastery_priors.parquet"])
     return Product({"mastery_priors.parquet": table}, table)
 
 
 def _adaptive(
-    work: Work, context: SelectorContext, name: str, learner: Learner | None, length: int, stopping: StoppingSettings
+    work: Work,
+    kind: str,
+    context: SelectorContext,
+    name: str,
+    learner: Learner | None,
+    length: int,
+    stopping: StoppingSettings,
 ) -> Product:
-    """A trained selector's weights, with the chances that hold it to any exposure cap."""
+    """A learned selector's weights, with the chances that hold it to any exposure cap."""
     model, bank_size, limits = context.model, len(context.bank), work.settings.constraints
     constraints, history, weights = Constraints.of(context.bank, limits, work.device), pd.DataFrame(), {}
     if constraints.rules:
         require_a_form(constraints.rules.blueprint, np.arange(bank_size), length)
     require_room(limits.max_exposure, bank_size, length)
     if learner:
-        everyone = _outside_holdout(work)
-        students = everyone.of_items(everyone.item_table["item_id"].isin(context.bank.parameters["item_id"]).to_numpy())
-        history, weights = (
-            run_with_checkpoints(work, Training(learner, students, length, None)),
-            learner.network.state_dict(),
-        )
+        history, weights = _learn(work, kind, name, learner, context, length), learner.network.state_dict()
 
     def population(count: int, key: int) -> Iterator[VirtualStudents]:
         return on_items(model, torch.arange(bank_size, device=work.device), standard_abilities(model, count, key), key)
@@ -170,13 +128,36 @@ def _adaptive(
     return Product({"weights.safetensors": weights, "test.json": record, "history.parquet": history}, history, record)
 
 
+def _learn(work: Work, kind: str, name: str, learner: Learner, context: SelectorContext, length: int) -> pd.DataFrame:
+    """Train the learner, or give it the current release's weights. Returns one row per epoch."""
+    base = Baseline(work)
+    keys = "seed", "test_length", *([name] if kind == CAT else [TESTLETS, "mst"])
+    if not base.relearns(*keys) and (weights := _earlier_weights(base, kind, name, context)):
+        learner.network.load_state_dict(weights)
+        return pd.DataFrame()
+    students = base.learning_students().on_items(context.bank.items)
+    # UATS has its strong start to fall back on. The others start from nothing.
+    if name != "uats" and not (students.counts > length).any():
+        raise UatsError(
+            f"{name} must be trained, and no student has answered more than the test's {length} live items. "
+            "Add a log with longer records to the source, or use the selector uats or fisher."
+        )
+    return run_with_checkpoints(work, Training(learner, students, length, None))
+
+
+def _earlier_weights(base: Baseline, kind: str, name: str, context: SelectorContext) -> dict[str, Tensor]:
+    """Empty if they do not fit this selector and bank."""
+    earlier, item_ids = base.release, context.bank.parameters["item_id"]
+    is_same_model = (earlier.bank.model, earlier.bank.structure) == (context.bank.model, context.bank.structure)
+    if not is_same_model or earlier.plan["adaptive"].get(kind, {}).get("selector") != name:
+        return {}
+    weights = decode_weights(base.bundle.files[f"{kind}.safetensors"])
+    weights.pop("admission", None)
+    if name == "uats":
+        return on_other_items(weights, pd.Index(earlier.item_ids).get_indexer(item_ids))
+    return weights if earlier.item_ids == item_ids.tolist() else {}
+
+
 def _context(work: Work) -> SelectorContext:
-    fitted = inputs.stored_bank(work, names.RELEASE_BANK)
-    return SelectorContext(fitted, fitted.response_model(work.device), work.settings.seed)
-
-
-def _outside_holdout(work: Work) -> ResponseMatrix:
-    everyone = inputs.everyone(work)
-    if (is_held_out := in_holdout(everyone)).all():
-        raise UatsError("Every student falls in the holdout, so there is no one to train a release on. Add students.")
-    return everyone.of_rows(~is_held_out)
+    live = stored_inventory(work).live
+    return SelectorContext(live, live.response_model(work.device), work.settings.seed)

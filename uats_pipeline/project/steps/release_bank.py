@@ -1,0 +1,70 @@
+"""A release's items, with the status of each."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from uats_pipeline.checks import Check
+from uats_pipeline.encoding import Content
+from uats_pipeline.models.interface import FitOptions
+from uats_pipeline.project import inputs
+from uats_pipeline.project.fitting import calibrated
+from uats_pipeline.project.step import LOG, RECIPE, RELEASE_BANK
+from uats_pipeline.project.steps.banks import described
+from uats_pipeline.project.steps.baseline import LEDGER, Baseline
+from uats_pipeline.project.work import Product, Work
+from uats_pipeline.release.carrying import Evidence, Succession, carry_forward, fit_anew, link_anew, shares_items
+from uats_pipeline.release.inventory import Inventory
+from uats_pipeline.release.ledger import ledger_of
+from uats_pipeline.release.omissions import is_fixed_form
+
+PRIVATE = "private/"
+
+
+def bank(work: Work) -> Product:
+    settings, chosen, base = work.settings, work[RECIPE].record("recipe"), Baseline(work)
+    students, enough = inputs.outside_holdout(work), settings.retraining.pretest_responses
+    seconds, is_used = inputs.mean_seconds(work, students.student_ids), base.is_used(len(students.item))
+    evidence = Evidence(
+        students, is_used, work[LOG].table("items"), seconds, inputs.groups(work), settings.exclude_items
+    )
+    is_carried = chosen["carries_bank"] and shares_items(evidence, base.inventory)
+    succession: Succession | None
+    if is_carried:
+        limits = settings.calibration
+        options = FitOptions(
+            chosen["structure"], limits.prior is not None, limits.tolerance, limits.max_iterations, work.device
+        )
+        succession = carry_forward(evidence, base.inventory, options, enough)
+    else:
+        fit = partial(calibrated, work, model=chosen["model"], **chosen["structure"])
+        inventory = fit_anew(
+            evidence, fit, partial(calibrated, work, model="2pl"), are_groups_equivalent=settings.equivalent_groups
+        )
+        succession = link_anew(inventory, evidence, base.inventory, enough) if base.name else None
+    inventory = succession.inventory if succession else inventory
+
+    continues = base.name if is_carried and base.private and LEDGER in base.private.files else None
+    is_fitted = students.item_table["item_id"].isin(inventory.bank.parameters["item_id"]).to_numpy()[students.item]
+    record: dict[str, Any] = {
+        "continues": continues,
+        "fixed_form": bool((base.name and base.release.manifest.get("fixed_form")) or is_fixed_form(students)),
+        "link": succession and {"to": base.release.checksum, **succession.record()},
+    }
+    product = described(work, inventory.live)
+    files: dict[str, Content] = product.files | inventory.pack(PRIVATE) | {"history.json": record}
+    files[PRIVATE + LEDGER] = ledger_of(
+        students, is_fitted & ~is_used if continues and is_used is not None else is_fitted
+    )
+    files["statuses.parquet"] = inventory.statuses()
+    facts = {"statuses": inventory.statuses().value_counts(["status", "reason"]).reset_index()}
+    if succession:
+        files["drift.parquet"], facts["link"] = succession.drift, succession.check.message
+        if not succession.check.passed:
+            # Answers that belong to no scale need not converge, and the link says better what is wrong with them.
+            product = replace(product, checks=[Check("converged", True, "It is not judged, since its link failed.")])
+    return replace(product, files=files, facts=product.facts | facts)
+
+
+def stored_inventory(work: Work) -> Inventory:
+    return Inventory.unpack(work[RELEASE_BANK].raw, PRIVATE)

@@ -1,0 +1,73 @@
+"""Which blanks in a file of answers are omissions, and so earn no marks, and which were never shown."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from uats_pipeline.models.matrix import ResponseMatrix
+
+_MOSTLY_ANSWERED = 0.6
+# In a long log, an omission may have no row at all. That is assumed only of a log as full and as large as this.
+_NEARLY_COMPLETE, _LEAST_STUDENTS = 0.9, 20
+_MOST_COMPARED = 1000
+_LEAST_EXPECTED_TOGETHER = 5
+
+
+def is_fixed_form(responses: ResponseMatrix) -> bool:
+    """Whether a log looks as if every student was shown every item."""
+    responses = responses.of_items(responses.is_answered)
+    if np.median(responses.counts) < _MOSTLY_ANSWERED * responses.shape[1]:
+        return False
+    answered = _table(responses.sample(_MOST_COMPARED, 0)) > 0
+    return not _is_by_design(answered, np.ones_like(answered))
+
+
+def omissions(
+    answers: pd.DataFrame, blanks: pd.DataFrame, *, of_fixed_form: bool, are_sittings: Callable[[], bool]
+) -> pd.DataFrame:
+    """The omitted pairs of `student_id` and `item_id`, from the pairs that were answered and those left blank.
+
+    Args:
+        of_fixed_form: Whether the release was made from one. A file of its items is then taken for that form, unless
+            its blanks follow a design.
+        are_sittings: Whether they are the release's own sittings. A few students are too few to show a design.
+    """
+    cells = pd.concat([answers.assign(correct=1), blanks.assign(correct=0)], ignore_index=True)
+    items = pd.DataFrame({"item_id": cells["item_id"].drop_duplicates().sort_values()})
+    listed = ResponseMatrix.from_tables(cells, items)
+    counts, students = listed.count_per_student(listed.correct), listed.shape[0]
+    if not counts.any():
+        return blanks
+    is_complete = students >= _LEAST_STUDENTS and np.median(counts) >= _NEARLY_COMPLETE * len(items)
+    is_mostly_answered = np.median((counts / listed.counts)[counts > 0]) >= _MOSTLY_ANSWERED
+    if not is_complete and (blanks.empty or not (of_fixed_form or is_mostly_answered)):
+        return blanks[:0]
+    table = _table(listed.sample(_MOST_COMPARED, 0))
+    if _is_by_design(table == 2, (table > 0) | is_complete):
+        return blanks[:0]
+    if is_complete:
+        student, item = np.nonzero(_table(listed, most_items=None) < 2)
+        return pd.DataFrame({"student_id": listed.student_ids[student], "item_id": items["item_id"].array.take(item)})
+    return blanks[:0] if (counts < listed.counts)[counts > 0].all() and are_sittings() else blanks
+
+
+def _table(responses: ResponseMatrix, most_items: int | None = _MOST_COMPARED) -> np.ndarray:
+    """Students x items: 1 + `correct`, or 0 where there is no response."""
+    table = np.zeros((responses.shape[0], min(responses.shape[1], most_items or responses.shape[1])), np.int8)
+    kept = responses.item < table.shape[1]
+    table[responses.student[kept], responses.item[kept]] = 1 + responses.correct[kept]
+    return table
+
+
+def _is_by_design(answered: np.ndarray, is_listed: np.ndarray) -> bool:
+    """Students who omit one item tend to omit others too. A design keeps items apart, or deals everyone as many."""
+    answered, is_listed = (table[answered.any(1)].astype(np.float32) for table in (answered, is_listed))
+    counts = answered.sum(1)
+    if len(counts) >= _LEAST_EXPECTED_TOGETHER and np.ptp(counts) == 0 and np.ptp(answered, axis=0).any():
+        return bool((counts < is_listed.sum(1)).all())
+    together, beside = answered.T @ answered, answered.T @ is_listed
+    expected = beside * beside.T / np.maximum(is_listed.T @ is_listed, 1)
+    # Allowing for the number of pairs, so that chance alone keeps none apart.
+    least = _LEAST_EXPECTED_TOGETHER + 2 * np.log(len(expected))
+    return bool(((expected >= least) & (together < 0.1 * expected)).any())

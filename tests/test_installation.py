@@ -4,10 +4,14 @@ import shutil
 import site
 import subprocess
 import sys
+import tomllib
 import venv
 import zipfile
+from importlib.metadata import metadata, requires
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from tests.helpers import CHECKOUT
 from uats_pipeline import device_check
@@ -73,6 +77,23 @@ def test_installed_outside_the_checkout_it_runs_in_an_empty_folder(tmp_path, ori
 def test_heavy_libraries_load_only_where_needed(tmp_path, module, unwanted):
     loaded = call(sys.executable, "-c", f"import sys, {module}; print(*sys.modules)", cwd=tmp_path).split()
     assert not set(unwanted) & set(loaded)
+
+
+def test_no_python_or_redis_is_admitted_that_dagster_or_celery_refuses():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    pythons = set(SpecifierSet(project["requires-python"]).filter(f"3.{minor}" for minor in range(30)))
+    assert "3.11" in pythons
+    assert set(SpecifierSet(metadata("dagster")["Requires-Python"]).filter(pythons)) == pythons
+
+    def of_redis(lines):
+        return [each.specifier for each in map(Requirement, lines) if each.name == "redis"]
+
+    (pin,) = (line for line in (CHECKOUT / "constraints.txt").read_text().splitlines() if line.startswith("redis=="))
+    pinned, (ours,) = pin.removeprefix("redis=="), of_redis(project["optional-dependencies"]["cluster"])
+    admitted = set(ours.filter([pinned, *(f"{major}.{minor}" for major in range(20) for minor in range(10))]))
+    assert pinned in admitted
+    for theirs in of_redis([*requires("celery"), *requires("kombu")]):
+        assert set(theirs.filter(admitted)) == admitted
 
 
 def test_the_device_check_passes_cpu_against_cpu_and_fails_on_a_difference(monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """The asset factory: each dataset becomes a group of assets and one job, with its schedule and its sensor."""
 
+import multiprocessing
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -77,8 +78,10 @@ def _executor(resources: ResourceSettings) -> dg.ExecutorDefinition:
         return cluster_executor(resources.celery)
     if resources.compute.parallel_steps == 1:
         return dg.in_process_executor
+    # Windows cannot fork, so there each step starts cold.
+    can_fork = "forkserver" in multiprocessing.get_all_start_methods()
     options = {
         "max_concurrent": resources.compute.parallel_steps,
-        "start_method": {"forkserver": {"preload_modules": [STEP_PROCESS]}},
+        "start_method": {"forkserver": {"preload_modules": [STEP_PROCESS]}} if can_fork else {"spawn": {}},
     }
     return dg.multiprocess_executor.configured(options)

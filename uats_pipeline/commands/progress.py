@@ -25,21 +25,21 @@ def following(on_done: Callable[[str], None]) -> Iterator[Listener]:
         task = bar.add_task("starting", total=None, detail="")
         last_line = time.monotonic()
 
-        def start(step: str) -> None:
+        def show(step: str, detail: str = "") -> None:
             nonlocal last_line
-            bar.update(task, description=step, detail="")
+            bar.update(task, description=step, detail=detail)
             if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-                say(f"  step {bar.tasks[0].completed + 1:.0f} of {bar.tasks[0].total}: {step}")
+                say(f"  step {bar.tasks[0].completed + 1:.0f} of {bar.tasks[0].total}: {step} {detail}".rstrip())
                 last_line = time.monotonic()
 
         def done(step: str) -> None:
             bar.advance(task)
             on_done(step)
 
-        def message(level: int, text: str) -> None:
+        def message(step: str, level: int, text: str) -> None:
             if level == logging.WARNING:
                 say(f"  Warning: {text}", style="yellow")
             else:
-                bar.update(task, detail=text)
+                show(step, text)
 
-        yield Listener(lambda steps: bar.update(task, total=steps), start, done, message)
+        yield Listener(lambda steps: bar.update(task, total=steps), show, done, message)

@@ -1,6 +1,7 @@
 """Run one dataset's job from the command line, and follow it step by step."""
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import dagster as dg
 from dagster._core.execution.api import execute_run_iterator
 from dagster_shared.error import SerializableErrorInfo
 
+from uats_pipeline.defs.background import repeating
 from uats_pipeline.defs.build import build_job
 from uats_pipeline.defs.naming import QUIET
 from uats_pipeline.errors import UatsError
@@ -17,15 +19,17 @@ from uats_pipeline.files import disk_full, is_disk_full
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.resources import ResourceSettings
 
+_SECONDS_BETWEEN_READS = 0.5
+
 
 @dataclass(frozen=True)
 class Listener:
-    """A step is named by its asset key below the dataset. `on_message` takes a logging level and the text."""
+    """A step is named by its asset key below the dataset. `on_message` takes it, a logging level and the text."""
 
     on_plan: Callable[[int], None]
     on_start: Callable[[str], None]
     on_done: Callable[[str], None]
-    on_message: Callable[[int, str], None]
+    on_message: Callable[[str, int, str], None]
 
 
 def launch(
@@ -52,38 +56,54 @@ def launch(
     }
     listener.on_plan(len(steps))
     run = instance.create_run_for_job(definition, run_config=QUIET)
-    instance.add_event_listener(run.run_id, lambda entry: _pass_on(entry, listener))
+    catch_up = _reader(instance, run.run_id, steps, listener)
 
-    failures: list[str] = []
-    with closing(execute_run_iterator(job, run, instance)) as events:  # type: ignore[type-var]
+    failures: list[dg.DagsterEvent] = []
+    with (
+        repeating(catch_up, _SECONDS_BETWEEN_READS),
+        closing(execute_run_iterator(job, run, instance)) as events,  # type: ignore[type-var]
+    ):
         for event in events:
-            if event.is_step_start:
-                listener.on_start(steps[str(event.step_key)])
-            elif event.is_step_success:
+            if event.is_step_success:
+                catch_up()
                 listener.on_done(steps[str(event.step_key)])
-            elif event.is_step_failure:
-                failures.append(_explain(event.step_failure_data.error, steps[str(event.step_key)]))
-            elif event.is_job_failure or event.event_type == dg.DagsterEventType.RUN_CANCELED:
-                failures.append(str(event.message))
+            elif event.is_failure or event.event_type == dg.DagsterEventType.RUN_CANCELED:
+                failures.append(event)
+    catch_up()
     if failures:
-        raise UatsError(failures[0])
+        raise UatsError(_explain(failures[0], steps))
 
 
-def _pass_on(entry: dg.EventLogEntry, listener: Listener) -> None:
-    if not entry.is_dagster_event and entry.level in (logging.INFO, logging.WARNING):
-        listener.on_message(entry.level, entry.user_message)
+def _reader(instance: dg.DagsterInstance, run_id: str, steps: dict[str, str], listener: Listener) -> Callable[[], None]:
+    """Passes on what is new in the run's history, the one place that every process and machine writes to at once."""
+    cursor, lock = None, threading.Lock()
+
+    def catch_up() -> None:
+        nonlocal cursor
+        with lock:
+            news = instance.get_records_for_run(run_id, cursor)
+            cursor = news.cursor
+            for entry in (record.event_log_entry for record in news.records):
+                if entry.dagster_event_type == dg.DagsterEventType.STEP_START:
+                    listener.on_start(steps[str(entry.step_key)])
+                elif not entry.is_dagster_event and entry.level in (logging.INFO, logging.WARNING):
+                    listener.on_message(steps.get(str(entry.step_key), ""), entry.level, entry.user_message)
+
+    return catch_up
 
 
-def _explain(error: SerializableErrorInfo | None, step: str) -> str:
+def _explain(failure: dg.DagsterEvent, steps: dict[str, str]) -> str:
+    error: SerializableErrorInfo | None = getattr(failure.event_specific_data, "error", None)
     while error and error.cause and error.cls_name != UatsError.__name__:
         error = error.cause
     if error is None:
-        return f"The step {step} failed."
+        return str(failure.message)
     if error.cls_name == UatsError.__name__:
         return error.message.split(": ", 1)[1].strip()
     if error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
         raise KeyboardInterrupt
     if is_disk_full(error.message):
         return str(disk_full(Path.cwd()))
+    subject = f"The step {steps[failure.step_key]}" if failure.step_key else "The run"
     first_line = error.message.strip().splitlines()[0]
-    return f"The step {step} failed with {first_line}. The run's page in `uats ui` has the details."
+    return f"{subject} failed with {first_line}. The run's page in `uats ui` has the details."

@@ -1,11 +1,13 @@
 """Retraining left alone: a dataset's cron schedule, and a sensor on its files. Both run only if something changed."""
 
 import json
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 import dagster as dg
 
-from uats_pipeline.defs.instance import close_abandoned_runs
+from uats_pipeline.defs.abandoned import WITH_A_PROCESS, close_abandoned_runs
 from uats_pipeline.defs.naming import group_name, job_name
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.dataset import Dataset
@@ -14,8 +16,11 @@ from uats_pipeline.project.resources import ResourceSettings
 from uats_pipeline.project.step import LOG
 from uats_pipeline.project.store import fingerprint
 
-_UNFINISHED = [getattr(dg.DagsterRunStatus, name) for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
 _BUSY = "A run of this dataset is still in progress."
+_UNCHANGED = "The data, the settings and the code are unchanged since the last run."
+_LONGEST_PAUSE_S = 24 * 3600
+# How far the sensor has come with the files as they are now.
+_TRIED, _DONE = "tried", "done"
 
 
 def automation(
@@ -23,31 +28,40 @@ def automation(
 ) -> Iterator[dg.ScheduleDefinition | dg.SensorDefinition]:
     settings, name, job = dataset.settings, group_name(dataset), job_name(dataset)
 
-    def decide(instance: dg.DagsterInstance) -> dg.RunRequest | dg.SkipReason:
-        if not resources.celery:
-            close_abandoned_runs(instance)
-        if instance.get_runs_count(dg.RunsFilter(job_name=job, statuses=_UNFINISHED)):
+    def decide(instance: dg.DagsterInstance, tags: dict[str, str]) -> dg.RunRequest | dg.SkipReason:
+        if _is_in_progress(instance, dataset):
             return dg.SkipReason(_BUSY)
         # Read again, because a run will load the file as it is now.
         now = project.dataset(dataset.name)
         if absence := now.describe_absence():
             return dg.SkipReason(absence)
         if not (outdated := project.results(now, resources).outdated()):
-            return dg.SkipReason("The data, the settings and the code are unchanged since the last run.")
-        return dg.RunRequest(tags={"uats/reason": "data" if LOG in outdated else "settings or code"})
+            return dg.SkipReason(_UNCHANGED)
+        return dg.RunRequest(tags=tags | {"uats/reason": "data" if LOG in outdated else "settings or code"})
 
     def on_tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        return decide(context.instance)
+        close_abandoned_runs(context.instance, on_cluster=bool(resources.celery))
+        return decide(context.instance, {})
 
     def on_look(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """A file that is still being copied is left until two looks in a row find it the same."""
-        seen, handled = json.loads(context.cursor or "[null, null]")
+        seen, phase = json.loads(context.cursor or "[null, null]")
         state = fingerprint([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in dataset.files()])
-        if state == handled:
+        if state != seen:
+            context.update_cursor(json.dumps([state, None]))
+            return dg.SkipReason("Waiting for the files to settle.")
+        close_abandoned_runs(context.instance, on_cluster=bool(resources.celery))
+        # Corrected settings make it a new attempt, which need not wait.
+        attempt = {"uats/attempt": fingerprint(state, project.dataset(dataset.name).values())}
+        tries = context.instance.get_run_records(dg.RunsFilter(job_name=job, tags=attempt)) if phase == _TRIED else []
+        if phase == _DONE or (tries and tries[0].dagster_run.is_success):
+            context.update_cursor(json.dumps([state, _DONE]))
             return dg.SkipReason("The files have not changed.")
-        outcome = decide(context.instance) if state == seen else dg.SkipReason("Waiting for the files to settle.")
-        is_handled = state == seen and getattr(outcome, "skip_message", None) != _BUSY
-        context.update_cursor(json.dumps([state, state if is_handled else handled]))
+        outcome = _pause_after(tries, settings.watch_interval_s) or decide(context.instance, attempt)
+        if isinstance(outcome, dg.RunRequest):
+            context.update_cursor(json.dumps([state, _TRIED]))
+        elif outcome.skip_message == _UNCHANGED:
+            context.update_cursor(json.dumps([state, _DONE]))
         return outcome
 
     if settings.schedule:
@@ -75,3 +89,30 @@ def automation(
             default_status=dg.DefaultSensorStatus.RUNNING if settings.watch else dg.DefaultSensorStatus.STOPPED,
             description="Retrains when the dataset's files have changed.",
         )
+
+
+def _is_in_progress(instance: dg.DagsterInstance, dataset: Dataset) -> bool:
+    """A run from an asset's page belongs to a job of Dagster's own, so it is known by the assets that it plans."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *WITH_A_PROCESS])):
+        planned = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
+        keys = [*(run.asset_selection or []), *(record.asset_key for record in planned.records)]
+        if run.job_name == job_name(dataset) or any(key and key.has_prefix([dataset.name]) for key in keys):
+            return True
+    return False
+
+
+def _pause_after(tries: Sequence[dg.RunRecord], interval_s: int) -> dg.SkipReason | None:
+    """A fault may pass, or may be in the file, so each failure makes the wait longer. The latest try comes first."""
+    if not tries:
+        return None
+    if not tries[0].dagster_run.is_finished:
+        return dg.SkipReason(_BUSY)
+    ended = tries[0].end_time or tries[0].update_timestamp.timestamp()
+    due = ended + min(interval_s * 4 ** (len(tries) - 1), _LONGEST_PAUSE_S)
+    if time.time() >= due:
+        return None
+    ending = "was cancelled" if tries[0].dagster_run.status == dg.DagsterRunStatus.CANCELED else "failed"
+    return dg.SkipReason(
+        f"The sensor's last run on these files {ending}. It tries again after "
+        f"{datetime.fromtimestamp(due, UTC):%Y-%m-%d %H:%M:%S} UTC, or once the files or the settings change."
+    )

@@ -3,17 +3,18 @@
 import json
 import os
 import shutil
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import dagster as dg
-import psutil
 from filelock import FileLock
 from ruamel.yaml import YAML
 
+from uats_pipeline.defs.abandoned import close_abandoned_runs
+from uats_pipeline.defs.background import repeating
 from uats_pipeline.defs.cluster import require_libraries
 from uats_pipeline.files import write_files
 from uats_pipeline.project.folder import Project
@@ -39,8 +40,9 @@ def open_instance(project: Project, resources: ResourceSettings) -> Iterator[dg.
         if not resources.celery and not (home / "history").exists():
             _create_history(home)
         instance = dg.DagsterInstance.from_config(str(home))
-    # A cluster's runs may be on other machines, whose processes cannot be seen from here.
-    with instance, nullcontext() if resources.celery else _sweeping(instance):
+    # Again and again, since a run may die holding the pool that this one waits for.
+    sweep = partial(close_abandoned_runs, instance, on_cluster=bool(resources.celery))
+    with instance, repeating(sweep, _SECONDS_BETWEEN_SWEEPS):
         yield instance
 
 
@@ -51,40 +53,3 @@ def _create_history(home: Path) -> None:
         for name in ("schedules", "history"):
             if Path(scratch, name).exists() and not (home / name).exists():
                 Path(scratch, name).rename(home / name)
-
-
-def close_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """A run that was killed would stay "started". It, or an interrupted one, would hold the GPU pool for ever."""
-    unfinished = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING])
-    for run in instance.get_runs(unfinished):
-        for start in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_START):
-            if not _is_running_since(start.get_dagster_event().pid, start.timestamp):
-                instance.report_run_failed(run, "The process of this run is gone.")
-    for run_id in instance.event_log_storage.get_concurrency_run_ids():
-        if (holder := instance.get_run_by_id(run_id)) is None or holder.is_finished:
-            instance.event_log_storage.free_concurrency_slots_for_run(run_id)
-
-
-@contextmanager
-def _sweeping(instance: dg.DagsterInstance) -> Iterator[None]:
-    """Keep closing abandoned runs, since one may die holding the pool that this block waits for."""
-    close_abandoned_runs(instance)
-    done = threading.Event()
-
-    def sweep() -> None:
-        while not done.wait(_SECONDS_BETWEEN_SWEEPS):
-            close_abandoned_runs(instance)
-
-    threading.Thread(target=sweep, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
-
-
-def _is_running_since(pid: int | None, moment: float) -> bool:
-    try:
-        process = psutil.Process(pid)
-        return process.create_time() <= moment + 1 and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -31,6 +32,39 @@ def kill_family(process):
         for member in [process, *process.children(recursive=True)]:
             member.kill()
     process.wait()
+
+
+@pytest.fixture
+def cluster(services, tmp_path, monkeypatch):
+    """Sets the environment. Gives a function that starts a command, whose output is added to printed.txt."""
+    for name, value in services[0].items():
+        monkeypatch.setenv(name, value)
+    with ExitStack() as stack:
+        printed = stack.enter_context((tmp_path / "printed.txt").open("w"))
+
+        def start(*arguments, module="uats_pipeline"):
+            command = [sys.executable, "-m", module, *arguments]
+            process = psutil.Popen(command, cwd=tmp_path, stdout=printed, stderr=subprocess.STDOUT)
+            stack.callback(kill_family, process)
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def tls_redis(tmp_path):
+    """The port of a Redis that speaks only TLS, and its certificate, which no authority has signed."""
+    port, key, certificate = free_port(), tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=uats -addext subjectAltName=IP:{HOST}".split()
+    subprocess.run([program("openssl"), *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    options = f"--bind {HOST} --port 0 --tls-port {port} --tls-auth-clients no".split()
+    command = [program("redis-server"), *options, "--tls-cert-file", certificate, "--tls-key-file", key, "--save", ""]
+    server = psutil.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL)
+    try:
+        wait_for(lambda: socket.create_connection((HOST, port)).close() is None, 60)
+        yield port, certificate
+    finally:
+        kill_family(server)
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import os
 from importlib.util import find_spec
-from typing import Any
 
 import dagster as dg
 
@@ -20,31 +19,19 @@ def require_libraries() -> None:
 def cluster_executor(settings: CelerySettings) -> dg.ExecutorDefinition:
     """The URL is resolved when a run starts, so it is in no stored configuration."""
     require_libraries()
-    from dagster_celery import celery_executor
+    from uats_pipeline.defs.celery_steps import ClusterExecutor
 
-    url = {"env": settings.redis_url_from}
-    return celery_executor.configured({"broker": url, "backend": url, "config_source": _options(settings)})
+    return dg.ExecutorDefinition(
+        "celery",
+        requirements=dg.multiple_process_executor_requirements(),
+        executor_creation_fn=lambda _: ClusterExecutor(settings),
+    )
 
 
 def run_worker(settings: CelerySettings, queues: list[str], steps: int) -> None:
-    from dagster_celery.make_app import make_app
-    from dagster_celery.tasks import create_task
+    from uats_pipeline.defs.celery_steps import ClusterExecutor
 
-    url = os.environ[settings.redis_url_from]
-    app = make_app({"broker": url, "backend": url})
-    app.conf.update(_options(settings))
-    create_task(app)
+    app = ClusterExecutor(settings).connect()
     # A process for each step lets a worker see a new dataset, and gives the step's memory back.
     options = [f"--queues={','.join(queues)}", f"--concurrency={steps}", "--max-tasks-per-child=1"]
     app.worker_main(["worker", *options, f"--hostname=uats-{os.getpid()}@%h", "--loglevel=WARNING", "--without-mingle"])
-
-
-def _options(settings: CelerySettings) -> dict[str, Any]:
-    """A step is acknowledged only when it ends, so one whose process or worker dies goes back on the queue."""
-    return {
-        "task_acks_late": True,
-        "task_reject_on_worker_lost": True,
-        "worker_prefetch_multiplier": 1,
-        "broker_connection_retry_on_startup": True,
-        "broker_transport_options": {"visibility_timeout": settings.retry_after_s, "max_retries": 3},
-    }

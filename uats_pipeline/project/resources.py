@@ -39,6 +39,14 @@ class CelerySettings(Settings):
             if not os.environ.get(name, "").startswith(start):
                 raise UatsError(f"A cluster needs the environment variable {name}, with a URL that starts {start}")
 
+    def redis_url(self) -> str:
+        """Celery has no default for checking a certificate: half of it refuses to start, and half checks nothing."""
+        self.require_environment()
+        url = os.environ[self.redis_url_from]
+        if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:
+            return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+        return url
+
 
 class ResourceSettings(Settings):
     storage: StorageSettings = StorageSettings()

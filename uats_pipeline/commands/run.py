@@ -85,7 +85,7 @@ def _run_one(
     def after_reading() -> None:
         if declaration:
             declaration.save()
-            say(f"  Declared in {shown_path(declaration.path)}. Run it again with: uats run {dataset.name}")
+            say(f"  Declared in {shown_path(declaration.path)}. {declaration.describe_rerun()}")
         show_audit(results.store.open(LOG))
 
     say(dataset.name, style="bold")

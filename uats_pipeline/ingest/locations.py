@@ -1,8 +1,9 @@
 """Which files a source names: paths, globs, folders and URLs."""
 
 import glob
+import re
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".parquet", ".pq"}
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
@@ -15,7 +16,10 @@ def is_url(location: str) -> bool:
 
 def file_name(location: str) -> str:
     """The last part of a path or URL. A URL's password or query, which may be secret, is never in it."""
-    return Path(unquote(urlsplit(location).path) if is_url(location) else location).name or "download"
+    if is_url(location):
+        # Not urlsplit, whose errors quote what they cannot parse.
+        location = unquote(re.sub(r"^\w+://[^/?#]*|[?#].*", "", location))
+    return Path(location).name or "download"
 
 
 def matching_paths(location: str, base: Path) -> list[Path]:

@@ -16,6 +16,7 @@ import requests
 from uats_pipeline.errors import UatsError
 from uats_pipeline.ingest import limits
 from uats_pipeline.ingest.locations import file_name, files_in, is_data_file, is_url, matching_paths
+from uats_pipeline.ingest.url_secrets import reveal
 
 _CHUNK_BYTES = 2**20
 _DEEPEST_NESTING = 3
@@ -90,12 +91,15 @@ class Workspace:
     def _download(self, url: str) -> Path:
         name = file_name(url)
         try:
-            with requests.get(url, stream=True, timeout=60) as reply:
+            with requests.get(reveal(url), stream=True, timeout=60) as reply:
                 if not reply.ok:
                     raise UatsError(f"Could not download {name}: the server said {reply.status_code} {reply.reason}.")
                 limits.refuse_past(limits.MAX_BYTES, int(reply.headers.get("Content-Length", 0)), "bytes", name)
                 return self._save(reply.iter_content(_CHUNK_BYTES), name, limits.MAX_BYTES)
-        except requests.RequestException as error:
+        except UatsError:
+            raise
+        except (requests.RequestException, ValueError) as error:
+            # Its text may quote the URL, secrets and all.
             raise UatsError(
                 f"Could not download {name} ({type(error).__name__}). Check the URL and the network."
             ) from None

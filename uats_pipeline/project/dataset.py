@@ -15,6 +15,7 @@ from uats_pipeline.ingest.limits import MAX_BYTES, refuse_past
 from uats_pipeline.ingest.locations import files_in, is_present, is_url, matching_paths
 from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.simulator import Population
+from uats_pipeline.ingest.url_secrets import conceal_each
 from uats_pipeline.models.registry import MODELS
 from uats_pipeline.mst.design import MstSettings
 from uats_pipeline.selection.registry import SELECTORS, require_pair
@@ -110,7 +111,7 @@ class Dataset:
         if not missing:
             return None
         advice = self.settings.how_to_get or f"Put it there, or correct assets/{self.name}.yaml."
-        return f"There is no data for {self.name} at {listed(missing)}. {advice.strip()}"
+        return f"There is no data for {self.name} at {listed(conceal_each(missing))}. {advice.strip()}"
 
     def files(self) -> list[Path]:
         """Those of the source and the item table that are on this machine."""
@@ -130,7 +131,9 @@ class Dataset:
         return digest.hexdigest()
 
     def values(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json")
+        """With no URL's secrets, so that a fingerprint neither holds them nor changes when they are renewed."""
+        *source, items = conceal_each([*self.settings.source, self.settings.items or ""])
+        return self.settings.model_dump(mode="json") | {"source": source, "items": items or None}
 
     def public_values(self) -> dict[str, Any]:
         """For reports and manifests. They get passed around, and paths and URLs can hold secrets."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from uats_pipeline.ingest.locations import file_name, is_url
+from uats_pipeline.ingest.url_secrets import conceal_each, describe_unset
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.yaml_files import write_yaml
@@ -15,7 +16,10 @@ from uats_pipeline.project.yaml_files import write_yaml
 
 @dataclass(frozen=True)
 class Declaration:
-    """A dataset that is written to `assets/` once its files have been read, so a typo leaves nothing behind."""
+    """A dataset that is written to `assets/` once its files have been read, so a typo leaves nothing behind.
+
+    `dataset` has its URLs as they were given. `values`, which users commit, has none of their secrets.
+    """
 
     dataset: Dataset
     path: Path
@@ -26,23 +30,33 @@ class Declaration:
         if self.is_changed:
             write_yaml(self.path, self.values)
 
+    def describe_rerun(self) -> str:
+        saved = self.dataset.values()
+        unset = describe_unset([*saved["source"], saved["items"] or ""])
+        command = f"Run it again with: uats run {self.dataset.name}"
+        return f"It holds no secret of a URL. {unset}. {command}" if unset else command
+
 
 def declare(
     project: Project, files: list[str], name: str | None, items: str | None, assignments: list[str]
 ) -> Declaration:
     """Other settings of an existing dataset are kept. Only an explicit `name` may point one at new files."""
     source = [location_in(project, file) for file in files]
-    name = name or _free_name(project, source)
+    name = name or _free_name(project, conceal_each(source))
     before = project.dataset(name) if name in project.dataset_names() else None
     values = project.dataset_values(name) if before else {}
-    if before is None or before.settings.source != source:
+    if before is None or before.values()["source"] != conceal_each(source):
         for outdated in ("simulate", "sha256", "how_to_get"):
             values.pop(outdated, None)
+    if before is None or before.settings.source != source:
         values["source"] = source
     if items:
         values["items"] = location_in(project, items)
     dataset = project.dataset(name, assignments, values)
-    return Declaration(dataset, project.dataset_path(name), values, dataset != before)
+    for key in ("source", "items"):
+        if (concealed := dataset.values()[key]) != getattr(dataset.settings, key):
+            values[key] = concealed
+    return Declaration(dataset, project.dataset_path(name), values, project.dataset(name, [], values) != before)
 
 
 def location_in(project: Project, location: str) -> str:
@@ -64,6 +78,6 @@ def _free_name(project: Project, source: list[str]) -> str:
     for name in chain([stem], (f"{stem}_{number}" for number in count(2))):
         if name.lower() not in taken:
             return name
-        if project.dataset(taken[name.lower()]).settings.source == source:
+        if project.dataset(taken[name.lower()]).values()["source"] == source:
             return taken[name.lower()]
     raise AssertionError("the names never run out")

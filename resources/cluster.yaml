@@ -1,6 +1,6 @@
 # Steps run on Celery workers (uats worker). It needs: pip install ".[cluster]"
 storage:
-  root: s3://uats/output # or a shared folder. S3 takes AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL
+  root: s3://uats/output # or a shared folder. S3 takes AWS's usual variables, profiles and roles
 compute:
   device: auto
   threads: 2 # per step; results repeat exactly only with the same number

@@ -161,10 +161,11 @@ def main() -> None:
         app()
     except Exception as error:
         from uats_pipeline.commands.terminal import complain
-        from uats_pipeline.files import disk_full, is_disk_full
+        from uats_pipeline.files import report_of, storage_fault
+        from uats_pipeline.ingest.url_secrets import conceal_within
 
-        is_full = is_disk_full(f"{error} {error.__cause__}")
-        if not (is_full or isinstance(error, UatsError | OSError)):
+        fault = storage_fault(report_of(error))
+        if not (fault or isinstance(error, UatsError | OSError)):
             raise
-        complain(str(disk_full(Path.cwd()) if is_full else error))
+        complain(conceal_within(str(fault or error)))
         sys.exit(1)

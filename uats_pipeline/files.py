@@ -2,17 +2,36 @@
 
 import errno
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
+from traceback import format_exception_only
+from typing import TYPE_CHECKING, cast
 
 from uats_pipeline.errors import UatsError
 
+if TYPE_CHECKING:
+    from upath import UPath
+
 _ABANDONED_AFTER_S = 3600
-_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_ROLE_ARN", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
+_S3_FAULTS = {
+    "NoCredentialsError|PartialCredentialsError|ProfileNotFound|CredentialRetrievalError|SSO|TokenRetrievalError": (
+        "no usable AWS credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or "
+        "sign in with the AWS command line."
+    ),
+    "NoSuchBucket": "the bucket does not exist. Create it, or correct its name.",
+    "AccessDenied|InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|Forbidden": (
+        "the credentials were refused. Check that they are current, and may list the folder and use its files."
+    ),
+    "SSLError": "the server's certificate is not trusted. Check AWS_ENDPOINT_URL, or set AWS_CA_BUNDLE.",
+    r"Connection\w*Error|TimeoutError|HTTPClientError": (
+        "the server does not answer. Check the network, and AWS_ENDPOINT_URL."
+    ),
+}
 
 
 def location(root: str | os.PathLike[str]) -> Path:
@@ -21,12 +40,13 @@ def location(root: str | os.PathLike[str]) -> Path:
         return Path(root).expanduser()
     from upath import UPath
 
-    # Without this, the S3 library would search for credentials on the network, and then fail obscurely.
-    if not any(map(os.environ.get, _CREDENTIALS)):
-        raise UatsError(f"{root} needs credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.")
-
+    if re.match(r"s3://[^/]*[@:]", str(root)):
+        raise UatsError("Give s3://BUCKET/FOLDER, with its credentials in the environment or an AWS profile.")
     # Other processes write there too, so a remembered listing would go stale.
-    return cast(Path, UPath(str(root), use_listings_cache=False))
+    folder = UPath(str(root), use_listings_cache=False)
+    if folder.protocol == "s3":
+        _require_bucket(folder)
+    return cast(Path, folder)
 
 
 @contextmanager
@@ -70,9 +90,38 @@ def disk_full(folder: Path) -> UatsError:
     )
 
 
-def is_disk_full(message: str) -> bool:
-    """From the text of an error, the system's or that of the SQLite database in which Dagster keeps its history."""
-    return any(words in message for words in (os.strerror(errno.ENOSPC), "disk is full", "disk I/O error"))
+def storage_fault(report: str) -> UatsError | None:
+    """From an error's type and text, which is all that is left of one that another process raised."""
+    # The last two are from the SQLite database in which Dagster keeps its history.
+    if any(words in report for words in (os.strerror(errno.ENOSPC), "disk is full", "disk I/O error")):
+        return disk_full(Path.cwd())
+    return _s3_fault(report, "the S3 storage") if "botocore." in report else None
+
+
+def report_of(error: BaseException) -> str:
+    """With its cause, since s3fs raises Python's own errors from botocore's."""
+    return "".join(line for each in (error.__cause__, error) if each for line in format_exception_only(each))
+
+
+def _require_bucket(folder: "UPath") -> None:
+    """Asked at the start, since later a missing bucket, or a listing that is refused, passes for an empty folder."""
+    if not find_spec("s3fs"):
+        raise UatsError('S3 needs more libraries. In the folder of uats-pipeline, run: pip install ".[cluster]"')
+    from botocore.exceptions import BotoCoreError
+
+    bucket, _, prefix = folder.path.partition("/")
+    try:
+        folder.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix and f"{prefix.rstrip('/')}/", MaxKeys=1)
+    except (BotoCoreError, OSError, ValueError) as error:
+        # A client keeps the credentials and the endpoint that it first found, however they are then corrected.
+        folder.fs.clear_instance_cache()
+        raise _s3_fault(report_of(error), str(folder)) from None
+
+
+def _s3_fault(report: str, place: str) -> UatsError:
+    known = (advice for pattern, advice in _S3_FAULTS.items() if re.search(pattern, report))
+    unknown = f"{report.splitlines()[0].split(': ', 1)[-1].rstrip(':.')}. Check the path, and the AWS settings."
+    return UatsError(f"Could not use {place}: {next(known, unknown)}")
 
 
 def _sweep(path: Path) -> None:

@@ -35,7 +35,9 @@ def build_defs(
         if uses > 1:
             raise UatsError(f"Two files in assets/ have the name {group}, apart from - and _. Rename one.")
     triggers = [trigger for dataset in datasets for trigger in automation(project, resources, dataset)]
-    storage = Storage(root=str(project.output_root(resources)), report_url=report_url)
+    # A bucket is reached when it is used, so that the definitions load even while it is down.
+    root = resources.storage.root if resources.storage.is_bucket else str(project.output_root(resources))
+    storage = Storage(root=root, report_url=report_url)
     return dg.Definitions(
         assets=[
             step_asset(dataset, step, resources, storage)

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import dagster as dg
 from dagster._core.execution.api import execute_run_iterator
@@ -15,7 +14,7 @@ from uats_pipeline.defs.background import repeating
 from uats_pipeline.defs.build import build_job
 from uats_pipeline.defs.naming import QUIET
 from uats_pipeline.errors import UatsError
-from uats_pipeline.files import disk_full, is_disk_full
+from uats_pipeline.files import storage_fault
 from uats_pipeline.project.dataset import Dataset
 from uats_pipeline.project.resources import ResourceSettings
 
@@ -44,7 +43,8 @@ def launch(
         str(dataset.folder),
         resources.model_dump(mode="json"),
         dataset.name,
-        dataset.values(),
+        # URLs go whole, since the step that reads them needs their secrets. Dagster does not store these arguments.
+        dataset.settings.model_dump(mode="json"),
         only,
     )
     job = dg.build_reconstructable_job(build_job.__module__, build_job.__name__, arguments)  # type: ignore[arg-type]
@@ -94,16 +94,17 @@ def _reader(instance: dg.DagsterInstance, run_id: str, steps: dict[str, str], li
 
 def _explain(failure: dg.DagsterEvent, steps: dict[str, str]) -> str:
     error: SerializableErrorInfo | None = getattr(failure.event_specific_data, "error", None)
+    report = ""
     while error and error.cause and error.cls_name != UatsError.__name__:
-        error = error.cause
+        report, error = error.message, error.cause
     if error is None:
         return str(failure.message)
     if error.cls_name == UatsError.__name__:
         return error.message.split(": ", 1)[1].strip()
     if error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
         raise KeyboardInterrupt
-    if is_disk_full(error.message):
-        return str(disk_full(Path.cwd()))
+    if fault := storage_fault(report + error.message):
+        return str(fault)
     subject = f"The step {steps[failure.step_key]}" if failure.step_key else "The run"
     first_line = error.message.strip().splitlines()[0]
     return f"{subject} failed with {first_line}. The run's page in `uats ui` has the details."

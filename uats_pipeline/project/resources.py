@@ -11,6 +11,10 @@ from uats_pipeline.settings import Settings
 class StorageSettings(Settings):
     root: str = "output"
 
+    @property
+    def is_bucket(self) -> bool:
+        return self.root.startswith("s3://")
+
     @field_validator("root")
     @classmethod
     def _is_folder_or_bucket(cls, root: str) -> str:

@@ -54,7 +54,7 @@ def test_a_run_keeps_no_secret_of_its_urls_and_says_what_to_set_for_the_next(hos
     "arguments",
     [
         ["ftp://{login}@{host}/log.csv"],
-        ["demo", "--set", "https://{host}/log.csv?{query}"],
+        ["demo", "--set", "https://{login}@{host}/log.csv"],
         ["http://{host}/log.csv?{query}"],
         ["http://{login}€@{host}/log.csv"],
         ["demo", "--set", "items=s3://{login}@bucket/items.csv"],

@@ -1,5 +1,6 @@
 """The asset factory: each dataset becomes a group of assets and one job, with its schedule and its sensor."""
 
+import multiprocessing
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,9 @@ def build_defs(
         if uses > 1:
             raise UatsError(f"Two files in assets/ have the name {group}, apart from - and _. Rename one.")
     triggers = [trigger for dataset in datasets for trigger in automation(project, resources, dataset)]
-    storage = Storage(root=str(project.output_root(resources)), report_url=report_url)
+    # A bucket is reached when it is used, so that the definitions load even while it is down.
+    root = resources.storage.root if resources.storage.is_bucket else str(project.output_root(resources))
+    storage = Storage(root=root, report_url=report_url)
     return dg.Definitions(
         assets=[
             step_asset(dataset, step, resources, storage)
@@ -77,8 +80,10 @@ def _executor(resources: ResourceSettings) -> dg.ExecutorDefinition:
         return cluster_executor(resources.celery)
     if resources.compute.parallel_steps == 1:
         return dg.in_process_executor
+    # Windows cannot fork, so there each step starts cold.
+    can_fork = "forkserver" in multiprocessing.get_all_start_methods()
     options = {
         "max_concurrent": resources.compute.parallel_steps,
-        "start_method": {"forkserver": {"preload_modules": [STEP_PROCESS]}},
+        "start_method": {"forkserver": {"preload_modules": [STEP_PROCESS]}} if can_fork else {"spawn": {}},
     }
     return dg.multiprocess_executor.configured(options)

@@ -11,6 +11,10 @@ from uats_pipeline.settings import Settings
 class StorageSettings(Settings):
     root: str = "output"
 
+    @property
+    def is_bucket(self) -> bool:
+        return self.root.startswith("s3://")
+
     @field_validator("root")
     @classmethod
     def _is_folder_or_bucket(cls, root: str) -> str:
@@ -38,6 +42,14 @@ class CelerySettings(Settings):
         for name, start in ((self.redis_url_from, "redis"), (self.postgres_url_from, "postgresql+psycopg2://")):
             if not os.environ.get(name, "").startswith(start):
                 raise UatsError(f"A cluster needs the environment variable {name}, with a URL that starts {start}")
+
+    def redis_url(self) -> str:
+        """Celery has no default for checking a certificate: half of it refuses to start, and half checks nothing."""
+        self.require_environment()
+        url = os.environ[self.redis_url_from]
+        if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:
+            return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+        return url
 
 
 class ResourceSettings(Settings):

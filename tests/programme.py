@@ -9,6 +9,7 @@ from tests.designs import Exam
 from tests.helpers import declare, log_of_matrix, run_steps, sit
 from uats_pipeline import load_release
 
+LETTERS = np.array(list("ABCD"))
 QUICK = {"selectors": "fisher", "mst": {"designs": []}, "test_length": None}
 
 
@@ -29,6 +30,39 @@ def sittings(release, answers, name, ids=None, test="cat"):
         sit(release.start(test=test, student=f"{name}-{number}"), record) for number, record in enumerate(records)
     )
     return pd.concat([sitting.responses for sitting in finished], ignore_index=True)
+
+
+def chosen_options(rng, answers, key):
+    """Letters, with a wrong answer spread evenly over the three other options."""
+    place = np.searchsorted(LETTERS, key)
+    return LETTERS[np.where(answers == 1, place, (place + rng.integers(1, 4, answers.shape)) % 4)]
+
+
+def keyed_sheet(rng, answers, key):
+    ids = pd.Index(["KEY", *(f"s{number}" for number in range(len(answers)))], name="student")
+    return pd.DataFrame(np.vstack([key, chosen_options(rng, answers, key)]), ids, item_ids(len(key)))
+
+
+def _slip(rng, answers, start):
+    """Marked against a key that has slipped by one place from that item on."""
+    key = rng.choice(LETTERS, answers.shape[1])
+    return (chosen_options(rng, answers, key) == np.r_[key[:start], np.roll(key, 1)[start:]]).astype(float)
+
+
+def _another_exam(rng, answers):
+    return Exam.draw(rng, answers.shape[1]).answers(rng, rng.normal(size=len(answers)))
+
+
+DAMAGES = {
+    "a slipped key": (lambda rng, answers: _slip(rng, answers, 0), "Check the key"),
+    "a key that slips near the end": (lambda rng, answers: _slip(rng, answers, -12), "Check the key"),
+    "shuffled labels": (lambda rng, answers: rng.permutation(answers.ravel()).reshape(answers.shape), "shuffled"),
+    "labels shuffled within items": (lambda rng, answers: rng.permuted(answers, axis=0), "shuffled"),
+    "another exam's file": (_another_exam, "other items under the same ids"),
+    "right and wrong reversed": (lambda rng, answers: 1 - answers, "reversed"),
+    "a fifth of the labels flipped": (lambda rng, answers: answers != (rng.random(answers.shape) < 0.2), "too unlike"),
+}
+"""Ways to spoil a cohort's answers, each with words that the refusal must hold."""
 
 
 @dataclass

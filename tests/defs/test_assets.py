@@ -109,9 +109,11 @@ def test_a_failed_log_check_blocks_the_run_and_keeps_earlier_outputs(materialize
 
 @pytest.mark.parametrize(
     ("assignment", "check"),
-    [("test_length=59", "every_role_has_students"), ("calibration.max_iterations=1", "converged")],
+    [("folds=20", "every_role_has_students"), ("calibration.max_iterations=1", "converged")],
 )
-def test_no_later_run_can_use_what_failed_a_check(materialize, assignment, check):
+def test_no_later_run_can_use_what_failed_a_check(materialize, small_log, tmp_path, assignment, check):
+    if check == "every_role_has_students":
+        small_log.responses[:400].to_csv(tmp_path / "log.csv", index=False)
     assert failed_checks(materialize(assignment, steps=["responses", "folds", "2pl/fold_0/bank"])) == [check]
     assert "has not been materialized" in failure_of(materialize(assignment, steps=["2pl/fold_0/fisher"]))
 

@@ -15,7 +15,7 @@ from uats_pipeline.release.shelf import Shelf
 def releases(project: Project, name: str, resources: str) -> None:
     shelf = Shelf(project.stored(name, resources).folder)
     table, current, remarks = (
-        Table("Release", "Made", "Status", "Questions", "Live items", "Score shift", box=None),
+        Table("Release", "Made", "Status", "Length", "Items", "Shift", box=None),
         shelf.current(),
         [],
     )

@@ -47,27 +47,33 @@ def show_audit(log: "Stored") -> None:
 
 
 def show_outcome(store: "Store", until: "Stage") -> None:
-    from uats_pipeline.project.step import BUNDLE, EVALUATION_PAGE, METRICS, STOPPING_PAGE
+    from uats_pipeline.project.step import EVALUATION_PAGE, METRICS, STOPPING_PAGE
     from uats_pipeline.project.stored_reports import load_evaluation
-    from uats_pipeline.release.shelf import Shelf
 
     if until in ("report", "release"):
         show_results(load_evaluation(store.open(METRICS)))
         say(f"  Reports: {', '.join(shown_path(store.folder / page) for page in (EVALUATION_PAGE, STOPPING_PAGE))}")
     if until == "release":
-        bundle, shelf = store.open(BUNDLE), Shelf(store.folder)
-        (verdict,), current, name = bundle.stamp["checks"], shelf.current(), bundle.record("release")["name"]
-        # The verdict is of the day that the release was made. What is current is read afresh.
-        if current == name or not verdict["passed"]:
-            for line in verdict["message"].splitlines():
-                say(f"  {line}", style=None if verdict["passed"] else "yellow")
-        else:
-            say(f"  These results gave release {name}, which is no longer current.")
-        if current is None:
-            say("  There is no current release.", style="yellow")
-        elif current != name or not verdict["passed"]:
-            say(f"  The current release is {current}{', by a rollback or promotion' * shelf.is_current_by_hand()}.")
+        show_release(store)
     say(f"  Tables: {shown_path(store.folder)}")
+
+
+def show_release(store: "Store") -> None:
+    from uats_pipeline.project.step import BUNDLE
+    from uats_pipeline.release.shelf import Shelf
+
+    bundle, shelf = store.open(BUNDLE), Shelf(store.folder)
+    (verdict,), current, name = bundle.stamp["checks"], shelf.current(), bundle.record("release")["name"]
+    # The verdict is of the day that the release was made. What is current is read afresh.
+    if current == name or not verdict["passed"]:
+        for line in verdict["message"].splitlines():
+            say(f"  {line}", style=None if verdict["passed"] else "yellow")
+    else:
+        say(f"  These results gave release {name}, which is no longer current.")
+    if current is None:
+        say("  There is no current release.", style="yellow")
+    elif current != name or not verdict["passed"]:
+        say(f"  The current release is {current}{', by a rollback or promotion' * shelf.is_current_by_hand()}.")
 
 
 def show_results(tables: "EvaluationTables") -> None:

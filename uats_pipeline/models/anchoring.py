@@ -24,6 +24,8 @@ from uats_pipeline.models.small_matrices import diagonals, times
 from uats_pipeline.models.step_control import StepControl, largest_move
 from uats_pipeline.models.uncertain_answer import given_guessing
 
+SETTLED = 100
+"""An estimate that rests on this many answers is held fixed in a retrain."""
 _TOLERANCE = 1e-3
 _ROUNDS = 4
 # With more drifted than this, the rest cannot be trusted to hold the scale, and all stay as they were.
@@ -108,6 +110,9 @@ class _Earlier:
         variance = mean.new_tensor([slope, *[later] * (dimensions - 1), intercept, guessing][: len(mean)])
         if options.estimate_prior:
             variance = estimate_variance((parameters[known] - mean).square().sum(0), known.sum(), variance)
+            # Where answers are plenty, a bad new item must be free to look bad.
+            if anchor.parameters["responses"].median() >= SETTLED:
+                variance[0] = variance[0].clamp(min=_DRIFT_VARIANCE[0])
         if_drifted, is_free = torch.zeros_like(mean), torch.ones_like(mean)
         if_drifted[line] = mean.new_tensor(_DRIFT_VARIANCE if options.estimate_prior else FLAT_VARIANCE[:2])
         is_free[0] = not getattr(MODELS[anchor.model], "shared_slope", False)

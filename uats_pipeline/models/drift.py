@@ -13,6 +13,8 @@ from uats_pipeline.models.small_matrices import diagonals, times
 
 SIGNIFICANCE = 0.0025
 LEAST_SHIFT = 0.25
+# Under about 50 answers, a new estimate is so loose that a false alarm does harm, and the test is stricter.
+_LITTLE_INFORMATION, _STRICT_SIGNIFICANCE = 12.0, 1e-4
 # Most drift makes an item easier or harder, so that test gets most of the significance, and the joint test the rest.
 _SHARE_FOR_DIFFICULTY = 0.8
 # About 700 answers. Older evidence fades.
@@ -41,7 +43,10 @@ def measure_drift(evidence: Tensor, covariance: Tensor) -> Drift:
     p_value = torch.minimum(of_difficulty / _SHARE_FOR_DIFFICULTY, of_both / (1 - _SHARE_FOR_DIFFICULTY)).clamp(max=1)
     move = torch.linalg.solve(information, gradient)
     size = ((move * times(information, move)).sum(1) / information[:, 1, 1]).sqrt()
-    return Drift(gradient[:, 1] / information[:, 1, 1], p_value, (p_value < SIGNIFICANCE) & (size > LEAST_SHIFT))
+    is_significant = p_value < torch.where(
+        information[:, 1, 1] < _LITTLE_INFORMATION, _STRICT_SIGNIFICANCE, SIGNIFICANCE
+    )
+    return Drift(gradient[:, 1] / information[:, 1, 1], p_value, is_significant & (size > LEAST_SHIFT))
 
 
 def with_earlier(evidence: Tensor, earlier: Tensor) -> Tensor:

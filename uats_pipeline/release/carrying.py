@@ -10,7 +10,7 @@ import pandas as pd
 from uats_pipeline.checks import Check
 from uats_pipeline.errors import UatsError, listed
 from uats_pipeline.evaluation.bank_review import is_miskeyed
-from uats_pipeline.models.anchoring import fit_anchored, merged_items
+from uats_pipeline.models.anchoring import SETTLED, fit_anchored, merged_items
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.interface import FitOptions
 from uats_pipeline.models.linkage import FRINGE_SHARE, barely_linked_items, linked_items
@@ -20,9 +20,6 @@ from uats_pipeline.release.diagnosis import LINK_CHECK, check_answers
 from uats_pipeline.release.inventory import Inventory
 from uats_pipeline.release.linking import LEAST_COMMON, link
 from uats_pipeline.release.review import review_items
-
-# A live item with fewer answers behind it is still updated by new ones. With more, only drift changes it.
-_SETTLED = 100
 
 
 @dataclass(frozen=True)
@@ -140,7 +137,7 @@ def carry_forward(evidence: Evidence, earlier: Inventory, options: FitOptions, e
     reasons = pd.Series(why.UNLINKED, unlinked).combine_first(reasons)
     if is_linked.any():
         students, is_used = students.of_items(is_linked), is_used[is_linked[students.item]]
-        is_thin = (bank.parameters["responses"] < _SETTLED) & (evidence.is_used is not None)
+        is_thin = (bank.parameters["responses"] < SETTLED) & (evidence.is_used is not None)
         updated = (is_thin | bank.parameters["item_id"].isin(earlier.with_reason(why.TOO_FEW))).to_numpy()
         bank = fit_anchored(students, bank, options, updated=updated, is_used=is_used)
         if bank.cohort and len(bank.cohort.drift):

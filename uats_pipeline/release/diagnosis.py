@@ -47,14 +47,16 @@ def check_answers(
     is_unlike = has_drifted or (is_large and not _SD_LIMITS[0] < cohort.sd < _SD_LIMITS[1])
     is_noise = is_large and mean(items["slope"].abs()) < 0.35 * mean(items["old_slope"])
     changed_keys = items.index.intersection(rekeyed)
-    if not (is_unlike or is_noise or len(broken) > _MOST_BROKEN_ITEMS or len(broken.intersection(rekeyed))):
+    # A corrected key makes its item easier.
+    has_wrong_key = bool((drifted["shift"][drifted.index.isin(rekeyed)] < 0).any())
+    if not (is_unlike or is_noise or len(broken) > _MOST_BROKEN_ITEMS or has_wrong_key):
         return Check(LINK_CHECK, True, summary)
 
     # The fit may have turned the scale over, so what matters is that slopes of both signs are clear.
     clear = np.sign(items["slope"]) * (items["slope"].abs() > 2.5 * items["slope_se"])
     has_reversed_items = min(mean(clear > 0), mean(clear < 0)) > 0.05 or len(broken) > _MOST_BROKEN_ITEMS
     agreement = np.corrcoef(items["logit"], items["old_logit"])[0, 1] if len(items) > 2 else 1.0
-    if len(changed_keys) and (is_unlike or len(broken.intersection(rekeyed))):
+    if has_wrong_key:
         cause = (
             f"The key of {listed(changed_keys, 5)} has changed, and the answers do not bear it out. {_CHECK_THE_KEY}"
         )

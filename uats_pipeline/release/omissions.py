@@ -12,6 +12,7 @@ _MOSTLY_ANSWERED = 0.6
 _NEARLY_COMPLETE, _LEAST_STUDENTS = 0.9, 20
 _MOST_COMPARED = 1000
 _LEAST_EXPECTED_TOGETHER = 5
+_MOST_CHOSEN = 0.25
 
 
 def is_fixed_form(responses: ResponseMatrix) -> bool:
@@ -20,7 +21,7 @@ def is_fixed_form(responses: ResponseMatrix) -> bool:
     if np.median(responses.counts) < _MOSTLY_ANSWERED * responses.shape[1]:
         return False
     answered = _table(responses.sample(_MOST_COMPARED, 0)) > 0
-    return not _is_by_design(answered, np.ones_like(answered))
+    return not _dealt_items(answered, np.ones_like(answered)).all()
 
 
 def omissions(
@@ -43,12 +44,14 @@ def omissions(
     is_mostly_answered = np.median((counts / listed.counts)[counts > 0]) >= _MOSTLY_ANSWERED
     if not is_complete and (blanks.empty or not (of_fixed_form or is_mostly_answered)):
         return blanks[:0]
-    table = _table(listed.sample(_MOST_COMPARED, 0))
-    if _is_by_design(table == 2, (table > 0) | is_complete):
+    table, is_dealt = _table(listed.sample(_MOST_COMPARED, 0)), np.zeros(len(items), dtype=bool)
+    is_dealt[: table.shape[1]] = _dealt_items(table == 2, (table > 0) | is_complete)
+    if is_dealt[: table.shape[1]].all():
         return blanks[:0]
     if is_complete:
-        student, item = np.nonzero(_table(listed, most_items=None) < 2)
+        student, item = np.nonzero((_table(listed, most_items=None) < 2) & ~is_dealt)
         return pd.DataFrame({"student_id": listed.student_ids[student], "item_id": items["item_id"].array.take(item)})
+    blanks = blanks[~blanks["item_id"].isin(items["item_id"][is_dealt])]
     return blanks[:0] if (counts < listed.counts)[counts > 0].all() and are_sittings() else blanks
 
 
@@ -60,14 +63,27 @@ def _table(responses: ResponseMatrix, most_items: int | None = _MOST_COMPARED) -
     return table
 
 
-def _is_by_design(answered: np.ndarray, is_listed: np.ndarray) -> bool:
-    """Students who omit one item tend to omit others too. A design keeps items apart, or deals everyone as many."""
+def _dealt_items(answered: np.ndarray, is_listed: np.ndarray) -> np.ndarray:
+    """Which items a design shows to only some students. Where that is more than a choice among a few, it is all.
+
+    Students who omit one item tend to omit others too. A design keeps items apart, or deals everyone as many.
+    """
     answered, is_listed = (table[answered.any(1)].astype(np.float32) for table in (answered, is_listed))
-    counts = answered.sum(1)
-    if len(counts) >= _LEAST_EXPECTED_TOGETHER and np.ptp(counts) == 0 and np.ptp(answered, axis=0).any():
-        return bool((counts < is_listed.sum(1)).all())
-    together, beside = answered.T @ answered, answered.T @ is_listed
+    counts, blank = answered.sum(1), is_listed - answered
+    is_dealt = _are_kept_apart(answered, is_listed) | _are_kept_apart(blank, is_listed)
+    is_rest_answered = answered[:, ~is_dealt].sum() >= _NEARLY_COMPLETE * is_listed[:, ~is_dealt].sum()
+    if is_dealt.any() and is_dealt.mean() < _MOST_CHOSEN and is_rest_answered:
+        return is_dealt
+    are_dealt_as_many = (
+        len(counts) >= _LEAST_EXPECTED_TOGETHER and not np.ptp(counts) and np.ptp(answered, axis=0).any()
+    )
+    return np.full(len(is_dealt), is_dealt.any() or are_dealt_as_many)
+
+
+def _are_kept_apart(flags: np.ndarray, is_listed: np.ndarray) -> np.ndarray:
+    """For each item: is there another with which it is flagged far less often than chance would have it?"""
+    together, beside = flags.T @ flags, flags.T @ is_listed
     expected = beside * beside.T / np.maximum(is_listed.T @ is_listed, 1)
     # Allowing for the number of pairs, so that chance alone keeps none apart.
-    least = _LEAST_EXPECTED_TOGETHER + 2 * np.log(len(expected))
-    return bool(((expected >= least) & (together < 0.1 * expected)).any())
+    least = _LEAST_EXPECTED_TOGETHER + 3.5 * np.log(len(expected))
+    return ((expected >= least) & (together < 0.15 * expected)).any(1)

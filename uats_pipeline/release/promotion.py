@@ -10,7 +10,6 @@ import torch
 from uats_pipeline.administration.constraints import Constraints
 from uats_pipeline.checks import Check
 from uats_pipeline.evaluation.folds import query_flags, testable_length
-from uats_pipeline.evaluation.full_record import full_record_abilities
 from uats_pipeline.evaluation.intervals import LEAST_STUDENTS, interval, resampled_means, resampled_metrics
 from uats_pipeline.evaluation.metrics import log_losses
 from uats_pipeline.evaluation.replay import Replay, chances_by_length
@@ -48,13 +47,14 @@ def holdout_metrics(release: Release, holdout: ResponseMatrix, length: int) -> d
 
 
 def measures_ability(release: Release, students: ResponseMatrix) -> Check:
-    """By the reliability of the students' whole records: the share of the prior's variance that they remove."""
-    students = _on_items(students, release.item_ids).on_items(release.bank.items)
-    reliability = (
-        1 - (full_record_abilities(release.test().model, students)[1] ** 2).mean() if len(students.item) else 1
-    )
+    """By the reliability of a typical record, were all slopes the mean one. Noise gives slopes of either sign."""
+    students = students.on_items(release.bank.items)
+    (wrong, right), slopes = students.item_outcomes.T, release.bank.parameters["discrimination"]
+    variance = wrong * right / np.maximum(wrong + right, 1)
+    information = (variance @ slopes) ** 2 / max(variance.sum() * students.shape[0], 1e-9)
+    reliability = information / (1 + information)
     passed = bool(reliability >= _LEAST_RELIABILITY)
-    message = f"The reliability of the students' whole records is {max(reliability, 0):.2f}."
+    message = f"The reliability of a typical student's whole record is about {reliability:.2f}."
     fault = " Their answers hardly tell them apart, so a score would mean nothing. Check the answers and the key."
     return Check("measures_ability", passed, message + ("" if passed else fault))
 

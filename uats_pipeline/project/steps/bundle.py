@@ -60,7 +60,7 @@ def bundle(work: Work) -> Product:
         shelf.bundle(current)
     work.notes["baseline"] = base.record["id"]
     if is_repeat:
-        verdict = Check("promoted", True, f"Release {name} was made from this log and these settings already.")
+        verdict = Check("promoted", True, f"Release {name} is current, and was made from this log and these settings.")
     else:
         verdict = Check("promoted", decision["promoted"], _describe(name, decision, Release(packed), base))
     record = {"name": name, "has_current": current is not None}

@@ -1,11 +1,14 @@
-"""Simulated logs whose students are shown items by design, with the truth behind them. It shares no product code."""
+"""Simulated logs whose students are shown items by design, with the truth behind them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from tests.helpers import draw_answers
+from tests.helpers import draw_answers, log_of_matrix
+from uats_pipeline import calibrate, read_responses
+from uats_pipeline.evaluation.full_record import full_record_abilities
+from uats_pipeline.models.matrix import ResponseMatrix
 
 GRID = np.linspace(-4, 4, 81)
 
@@ -67,3 +70,20 @@ def booklets(rng, exam, answers, blocks=6):
 
 
 DESIGNS = {"adaptive": adaptive, "multistage": multistage, "booklets": booklets}
+
+
+def recovery(model, design, students, seed):
+    """The mean slope over the true one, and how many of 1,000 new students' 95% intervals hold their ability."""
+    rng = np.random.default_rng(seed)
+    exam = Exam.draw(rng, 80, slope_sd=0.25 * (model != "1pl"), guessing=0.18 * (model == "3pl"))
+    ability = rng.normal(size=students + 1000)
+    ability = (ability - ability[:students].mean()) / ability[:students].std()
+    seen = DESIGNS[design](rng, exam, exam.answers(rng, ability))
+    is_met = ~np.isnan(seen[:students]).all(0)
+    log, new = log_of_matrix(seen[:students, is_met]), log_of_matrix(seen[students:, is_met])
+    items = log.items.assign(skills=[f"skill {number % 3}" for number in range(len(log.items))])
+    bank = calibrate(read_responses(log.responses, items), model)
+    estimate, error = full_record_abilities(bank.response_model(), ResponseMatrix.from_tables(new.responses, log.items))
+    assert bank.convergence.converged
+    slope = bank.parameters["discrimination"].mean() / exam.slope[is_met].mean()
+    return slope, (np.abs(estimate - ability[students:]) < 1.96 * error).mean()

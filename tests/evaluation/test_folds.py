@@ -49,11 +49,11 @@ def test_short_records_are_counted_and_not_evaluated(small_matrix):
     assert protocol.students_too_short == 400 - len(evaluated) == (supports < 25).sum() > 0
 
 
-def test_the_checks_catch_a_student_in_two_roles_and_a_test_too_long(small_matrix):
+def test_the_checks_catch_a_student_in_two_roles_and_a_test_too_long_to_replay_is_cut(small_matrix):
     folds = assign_folds(small_matrix, 5, 0)
     leaky = pd.concat([folds, folds.query("role == 'test'")[:1].assign(role="train")])
     assert not settle_protocol(small_matrix, leaky, 5, seed=0)[1][0].passed
-    assert "lower test_length" in settle_protocol(small_matrix, folds, 59, seed=0)[1][1].message
+    assert settle_protocol(small_matrix, folds, 59, seed=0)[0].test_length < 20
 
 
 def test_a_few_heavy_users_do_not_pad_everyone():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from uats_pipeline import calibrate
-from uats_pipeline.models import mirt_estimation
+from uats_pipeline.models import propagation
 from uats_pipeline.models.small_matrices import inverses
 from uats_pipeline.models.sparse_rows import SparseRows
 
@@ -47,7 +47,7 @@ def test_blocks_hold_each_response_once_and_in_order(small_matrix, size, per_stu
 @pytest.mark.parametrize("guessing", [False, True])
 def test_mirt_is_the_same_in_many_blocks_as_in_one(small_log, guessing, monkeypatch):
     whole = calibrate(small_log, "mirt", dimensions=3, guessing=guessing)
-    monkeypatch.setattr(mirt_estimation, "cells_per_batch", lambda device: 1500)
+    monkeypatch.setattr(propagation, "cells_per_batch", lambda device: 1500)
     split = calibrate(small_log, "mirt", dimensions=3, guessing=guessing)
     torch.testing.assert_close(split.weights, whole.weights, atol=1e-3, rtol=0)
     assert split.convergence.changes == pytest.approx(whole.convergence.changes, abs=1e-5)

@@ -33,7 +33,7 @@ def results(folder):
     [
         (
             {"selectors": ["fisher", "uats", "random"]},
-            r"^(2pl|mst).*(bank|_training|/fisher|/uats|panels|replays)$|/mastery$|release/(bank|cat|testlets)",
+            r"^(2pl|mst).*(bank|_training|/fisher|/uats|panels|replays)$|/mastery$",
         ),
         ({"uats": {"max_epochs": 1, "shortlist": 4}}, r"(?<!release)/bank|^mst|/fisher$|/mastery$"),
         ({"mastery": {"cut": 0.6}}, r"(?<!release)/bank|^mst|^2pl"),

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from uats_pipeline.checks import Check
@@ -43,10 +42,7 @@ def settle_protocol(
     roles = folds[are_among(folds["student_id"], responses.student_ids[usable])].groupby("fold")["role"].nunique()
     is_filled = len(roles) > 0 and bool((roles == 3).all())
     summary = f"{usable.sum():,} of {len(usable):,} students have enough responses for a test of {length}"
-    if len(usable) - usable.sum() > usable.sum() and length > 1:
-        fix = f"The median student has {np.median(responses.counts):.0f} responses: lower test_length."
-    else:
-        fix = "Add students, or stop before the evaluation with --until calibration."
+    fix = "Add students, lower test_length, or stop before the evaluation with --until calibration."
     results = [
         (
             is_disjoint,

@@ -159,11 +159,14 @@ class _Fit:
             evidence = self._evidence(self._settle(is_slow))
             self.evidence = with_earlier(evidence, earlier.evidence)
             self.drift, over_time = (measure_drift(each, earlier.uncertainty) for each in (evidence, self.evidence))
-            self.is_suspect = is_tested & (self.drift.is_found | over_time.is_found)
-            is_hopeless = self.is_suspect.sum() > _MOST_DRIFTED * is_tested.sum()
-            if is_hopeless or round_number == _ROUNDS or self.is_suspect.equal(self.is_drifted):
+            is_found = is_tested & (self.drift.is_found | over_time.is_found)
+            if is_found.sum() > _MOST_DRIFTED * is_tested.sum():
+                self.is_suspect = is_found | self.is_drifted
                 return
-            self.is_drifted, is_slow = self.is_suspect, self.is_suspect & ~self.drift.is_found
+            if round_number == _ROUNDS or is_found.equal(self.is_drifted):
+                self.is_suspect = self.is_drifted
+                return
+            self.is_drifted, is_slow = is_found, is_found & ~self.drift.is_found
 
     def _settle(self, is_slow: Tensor) -> Weighing:
         """An item whose drift shows only over several cohorts is fitted to the evidence of them all."""

@@ -108,12 +108,11 @@ class DatasetSettings(ReadSettings):
         return self
 
 
-RELEASE_KEYS = tuple(
-    key
-    for key in DatasetSettings.model_fields
-    if key not in (*OPERATIONAL_KEYS, "description", "preset", "source", "items", "sha256")
-)
-"""With the log, they decide what a release is."""
+def release_keys(models: list[str], selectors: list[str]) -> list[str]:
+    """The settings that, with the log, decide what a release is."""
+    unused = {*MODELS, *SELECTORS} - {*models, *selectors}
+    left_out = {*OPERATIONAL_KEYS, *unused, "description", "preset", "source", "items", "sha256"}
+    return [key for key in DatasetSettings.model_fields if key not in left_out]
 
 
 @dataclass(frozen=True)

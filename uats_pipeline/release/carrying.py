@@ -120,7 +120,7 @@ def link_anew(fresh: Inventory, evidence: Evidence, earlier: Inventory, enough: 
 
 
 def carry_forward(evidence: Evidence, earlier: Inventory, options: FitOptions, enough: int | None) -> Succession:
-    """Items with no new answers stay as they are. One that failed review is judged again whenever it has answers."""
+    """Items with no new answers stay as they are. One that failed review is judged again if it has any."""
     earlier = replace(earlier, excluded=evidence.excluded)
     bank, failed = earlier.bank, earlier.with_reason(*why.FAILED_REVIEW)
     items, seconds = merged_items(evidence.items, earlier.items), earlier.seconds.combine_first(evidence.seconds)
@@ -155,13 +155,13 @@ def _new_students(evidence: Evidence, failed: list[str]) -> tuple[ResponseMatrix
     """Those with any answer that no release has used, and which of their answers were used."""
     students = evidence.students
     is_used = np.zeros(len(students.item), dtype=bool) if evidence.is_used is None else evidence.is_used
-    # Answers to a failed item are never used, and do not make an old student one of a new cohort.
+    # A failed item that has been marked anew makes no cohort. With nothing else new, it is judged on everyone.
     is_new = (
         students.count_per_student(~is_used & ~students.item_table["item_id"].isin(failed).to_numpy()[students.item])
         > 0
     )
-    if not is_new.any():
-        is_new = students.count_per_student(~is_used) > 0
+    if not is_new.any() and not is_used.all():
+        is_new[:] = True
     return students.of_rows(is_new), is_used[is_new[students.student]]
 
 

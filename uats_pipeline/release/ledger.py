@@ -13,18 +13,23 @@ from uats_pipeline.hashing import mix, text_keys
 from uats_pipeline.models.matrix import ResponseMatrix
 
 
-def ledger_of(responses: ResponseMatrix, chosen: np.ndarray) -> pd.DataFrame:
-    """One row per chosen response: a number for its `student`, and the hash of its `answer`."""
-    return pd.DataFrame({"student": responses.student[chosen].astype(np.int32), "answer": _keys(responses)[chosen]})
+def ledger_of(responses: ResponseMatrix, chosen: np.ndarray, is_failed: np.ndarray) -> pd.DataFrame:
+    """One row per chosen response: the number of its `record`, and the hash of its `answer`.
+
+    A student's answers to the items that failed review are a record of their own, so that the rest are still
+    recognised when a key has been corrected.
+    """
+    record = 2 * responses.student + is_failed[responses.item]
+    return pd.DataFrame({"record": record[chosen].astype(np.int32), "answer": _keys(responses)[chosen]})
 
 
 def used_answers(responses: ResponseMatrix, ledgers: Iterable[pd.DataFrame]) -> np.ndarray:
     """A flag for each response."""
     keys, is_used = pd.Index(_keys(responses)), np.zeros(len(responses.item), dtype=bool)
     for ledger in ledgers:
-        place, student = keys.get_indexer(ledger["answer"]), ledger["student"].to_numpy()
-        is_whole = np.bincount(student, place < 0) == 0
-        is_used[place[is_whole[student]]] = True
+        place, record = keys.get_indexer(ledger["answer"]), ledger["record"].to_numpy()
+        is_whole = np.bincount(record, place < 0) == 0
+        is_used[place[is_whole[record]]] = True
     return is_used
 
 

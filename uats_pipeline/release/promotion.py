@@ -59,9 +59,14 @@ def measures_ability(release: Release, students: ResponseMatrix) -> Check:
     return Check("measures_ability", passed, message + ("" if passed else fault))
 
 
-def no_worse_on_holdout(new: Release, current: Release, holdout: ResponseMatrix, length: int) -> Check:
-    """On the same students, splits and items, with constraints and length held equal."""
-    shared = _on_items(holdout, sorted(set(new.item_ids) & set(current.item_ids)))
+def no_worse_on_holdout(
+    new: Release, current: Release, holdout: ResponseMatrix, length: int, drifted: list[str]
+) -> Check:
+    """On the same students, splits and items, with constraints and length held equal.
+
+    The `drifted` items are left out, since a log of several years holds answers from before they changed.
+    """
+    shared = _on_items(holdout, sorted(set(new.item_ids) & set(current.item_ids) - set(drifted)))
     ours, theirs = (_predictions(release, shared, _testable_length(shared, length)) for release in (new, current))
     if ours is None or theirs is None or ours["student_id"].nunique() < LEAST_STUDENTS:
         return Check("no_worse_on_holdout", True, "The holdout has too few students to compare their predictions.")

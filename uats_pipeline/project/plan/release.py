@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from uats_pipeline.project import step as names
-from uats_pipeline.project.dataset import RELEASE_KEYS, DatasetSettings
+from uats_pipeline.project.dataset import DatasetSettings, release_keys
 from uats_pipeline.project.lineage import baseline_holds, release_is_shelved
 from uats_pipeline.project.methods import candidate_methods
 from uats_pipeline.project.plan.adaptive import CONVERGED, TESTING
@@ -15,8 +15,8 @@ _PROMOTION = {"promoted": "It keeps the current release's scale, scores and leng
 
 def release_steps(settings: DatasetSettings) -> Iterator[Step]:
     description = "One record of the current release, which the new one is built on, and of the answers that it used."
-    keys = (*RELEASE_KEYS, *settings.selectors)
-    yield Step(BASELINE, "baseline:baseline", description, [LOG], keys, still_holds=baseline_holds)
+    every_key = [*release_keys(settings.models, settings.selectors), *settings.selectors]
+    yield Step(BASELINE, "baseline:baseline", description, [LOG], every_key, still_holds=baseline_holds)
     design, after = next(iter(settings.mst.design_names), None), [BASELINE, names.MASTERY]
     candidates = candidate_methods(settings)
     for fold in range(settings.folds):
@@ -27,7 +27,7 @@ def release_steps(settings: DatasetSettings) -> Iterator[Step]:
     arguments = {"design": design, "candidates": candidates}
     yield Step(RECIPE, "recipe:recipe", description, after, ["folds", "retraining"], arguments)
     description = "One row per live item, on the scale of the current release, with every item's status."
-    keys = ("exclude_items", "calibration", "equivalent_groups", "retraining")
+    keys: tuple[str, ...] = ("exclude_items", "calibration", "equivalent_groups", "retraining")
     yield Step(RELEASE_BANK, "release_bank:bank", description, [LOG, BASELINE, RECIPE], keys, checks=CONVERGED)
     inputs = [LOG, BASELINE, RECIPE, RELEASE_BANK]
     description = "One row per item in a module of each released design."
@@ -50,7 +50,7 @@ def release_steps(settings: DatasetSettings) -> Iterator[Step]:
         "bundle:bundle",
         "One immutable, versioned bundle for live sittings. It becomes current if its checks pass.",
         [*inputs, RELEASE_PANELS, names.RELEASE_CAT, names.RELEASE_TESTLETS, names.RELEASE_PRIORS],
-        RELEASE_KEYS,
+        every_key,
         advice=_PROMOTION,
         still_holds=release_is_shelved,
     )

@@ -13,7 +13,7 @@ from uats_pipeline.evaluation.folds import default_test_length, query_flags
 from uats_pipeline.models.anchoring import merged_items
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.project import inputs
-from uats_pipeline.project.dataset import RELEASE_KEYS, DatasetSettings
+from uats_pipeline.project.dataset import DatasetSettings, release_keys
 from uats_pipeline.project.lineage import data_hash, item_table_of
 from uats_pipeline.project.step import BASELINE, LOG
 from uats_pipeline.project.store import fingerprint
@@ -40,7 +40,7 @@ def baseline(work: Work) -> Product:
     if name:
         bundle, private = shelf.bundle(name), _private(work, shelf, name)
         had = release_settings(bundle.manifest["settings"])
-        changed = [key for key in wanted if wanted[key] != had[key]]
+        changed = [key for key in wanted if wanted[key] != had.get(key)]
         if had["test_length"] is None:
             default_length = json.loads(bundle.files["tests.json"])["adaptive"][CAT]["length"]
         default_length = bundle.manifest.get("default_length", default_length)
@@ -66,7 +66,7 @@ def baseline(work: Work) -> Product:
         "has_news": bool((has_room & is_new).sum() >= _LEAST_TO_LEARN_FROM),
     }
     facts = {
-        "current release": name or "none",
+        "release": name or "none",
         "length": length,
         "changed settings": ", ".join(changed) if name else None,
     }
@@ -76,7 +76,7 @@ def baseline(work: Work) -> Product:
 def release_settings(values: dict[str, Any]) -> dict[str, Any]:
     """Those that decide what a release is. One that an older manifest lacks has its default."""
     defaults = DatasetSettings(source=[""]).model_dump(mode="json")
-    return {key: values.get(key, defaults[key]) for key in RELEASE_KEYS}
+    return {key: values.get(key, defaults[key]) for key in release_keys(values["models"], values["selectors"])}
 
 
 def _private(work: Work, shelf: Shelf, name: str) -> Bundle | None:

@@ -96,7 +96,10 @@ def _packed(work: Work, base: Baseline, facts: dict[str, Any]) -> tuple[Bundle, 
     checks = [link]
     # Where the answers do not belong on the scale, that is the cause, and whatever else fails only follows from it.
     if link.passed:
-        checks += [measures_ability(new, everyone), no_worse_on_holdout(new, current, holdout, base.length)]
+        checks += [
+            measures_ability(new, everyone),
+            no_worse_on_holdout(new, current, holdout, base.length, changes["drifted"]),
+        ]
         if changes["scores"]:
             decides = work.settings.stopping.rule == "confidence"
             checks.append(scores_check(changes["scores"], work.settings.retraining, decides=decides))

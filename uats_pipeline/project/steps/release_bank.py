@@ -14,7 +14,7 @@ from uats_pipeline.project.steps.banks import described
 from uats_pipeline.project.steps.baseline import LEDGER, Baseline
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.carrying import Evidence, Succession, carry_forward, fit_anew, link_anew, shares_items
-from uats_pipeline.release.inventory import Inventory
+from uats_pipeline.release.inventory import FAILED_REVIEW, Inventory
 from uats_pipeline.release.ledger import ledger_of
 from uats_pipeline.release.omissions import is_fixed_form
 
@@ -45,7 +45,11 @@ def bank(work: Work) -> Product:
     inventory = succession.inventory if succession else inventory
 
     continues = base.name if is_carried and base.private and LEDGER in base.private.files else None
-    is_fitted = students.item_table["item_id"].isin(inventory.bank.parameters["item_id"]).to_numpy()[students.item]
+    ids = students.item_table["item_id"]
+    is_failed = ids.isin(inventory.with_reason(*FAILED_REVIEW)).to_numpy()
+    is_recorded = (is_failed | ids.isin(inventory.bank.parameters["item_id"]).to_numpy())[students.item]
+    if continues and is_used is not None:
+        is_recorded &= ~is_used
     record: dict[str, Any] = {
         "continues": continues,
         "fixed_form": bool((base.name and base.release.manifest.get("fixed_form")) or is_fixed_form(students)),
@@ -53,9 +57,7 @@ def bank(work: Work) -> Product:
     }
     product = described(work, inventory.live)
     files: dict[str, Content] = product.files | inventory.pack(PRIVATE) | {"history.json": record}
-    files[PRIVATE + LEDGER] = ledger_of(
-        students, is_fitted & ~is_used if continues and is_used is not None else is_fitted
-    )
+    files[PRIVATE + LEDGER] = ledger_of(students, is_recorded, is_failed)
     files["statuses.parquet"] = inventory.statuses()
     facts = {"statuses": inventory.statuses().value_counts(["status", "reason"]).reset_index()}
     if succession:

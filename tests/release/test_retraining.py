@@ -125,6 +125,13 @@ def test_damaged_answers_are_refused_for_their_true_reason(retrain, damage):
     assert words in reasons(shelf)
 
 
+def test_other_items_under_the_same_ids_get_parameters_of_their_own_if_the_user_insists(retrain, current):
+    other = Exam.draw(rng := np.random.default_rng(5), 50)
+    shelf = retrain(cohort_log(other.answers(rng, rng.normal(size=600)), 2))
+    shelf.promote(shelf.names()[-1])
+    assert (current().bank.parameters["difficulty"] - other.difficulty).abs().mean() < 0.2
+
+
 def test_a_release_is_scored_with_its_own_key_which_is_not_in_the_bundle(tmp_path):
     rng, key = np.random.default_rng(0), np.random.default_rng(1).choice(list("ABCD"), 50)
     declare(tmp_path, source="sheet.csv", **QUICK)

@@ -21,7 +21,8 @@ def releases(project: Project, name: str, resources: str) -> None:
     )
     for release in shelf.names():
         decision = shelf.decision(release) or {"made": "", "promoted": False, "checks": []}
-        status = "current" if release == current else "was current" if decision["promoted"] else "not promoted"
+        was_current = decision["promoted"] or decision.get("overruled")
+        status = "current" if release == current else "was current" if was_current else "not promoted"
         remarks += [f"{release}: {check['message']}" for check in decision["checks"] if not check["passed"]]
         try:
             table.add_row(release, decision["made"], status, *_summary(shelf.bundle(release)))
@@ -48,5 +49,7 @@ def make_current(project: Project, name: str, version: str | None, resources: st
         if version is None:
             shelf.roll_back()
         else:
-            shelf.promote(shelf.find(version))
+            shelf.promote(chosen := shelf.find(version))
+            if (decision := shelf.decision(chosen)) and not decision["promoted"]:
+                shelf.record_decision(chosen, decision | {"overruled": True})
         say(f"The current release of {name} is now {shelf.current()}.")

@@ -86,12 +86,15 @@ def show_results(tables: "EvaluationTables") -> None:
     for method in tables.methods:
         match = tables.match(method)
         aucs = [wording.figure(estimate.value, "auc") for estimate in tables.at_lengths(method, "auc")]
-        table.add_row(wording.method_name(method), *aucs, wording.length(match.value) if match else "")
+        saving = "" if match is None else wording.length(match.value) if tables.saves(method) else "no saving"
+        table.add_row(wording.method_name(method), *aucs, saving)
     say()
     console.print(table)
     found = findings(tables)
     if tables.match(tables.methods[-1]):
-        say(f"  To match: the questions needed to do as well as 2PL + Fisher does with {tables.test_length}.")
+        say(
+            f"  To match: the questions needed to do as well as 2PL + Fisher does with {tables.test_length}, if clearly fewer."
+        )
     say(f"\n  {found.headline} {found.details[0]}")
     if tables.run["settings"].get("test_length") != tables.test_length:
         say(f"  The evaluation's length, {tables.test_length}, suits how many items a student of this log answered.")

@@ -45,10 +45,6 @@ def is_weak(parameters: pd.DataFrame, median_slope: float) -> pd.Series:
     return (parameters["discrimination"] < median_slope / 3) & ~is_miskeyed(parameters)
 
 
-def is_extreme(parameters: pd.DataFrame) -> pd.Series:
-    return (parameters["proportion_correct"] - 0.5).abs() > 0.48
-
-
 def unfair_items(dif: pd.DataFrame) -> pd.Series:
     """Among many items some reach category B by chance, which the q-value allows for."""
     return dif["item_id"][(dif["category"] != "A") & (dif["q_value"] < SIGNIFICANCE)]
@@ -63,7 +59,7 @@ def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> Ban
         weak=is_weak(table, table["discrimination"].median()),
         misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
         dif=table["item_id"].isin(unfair_items(dif)).astype("boolean").where(table["item_id"].isin(dif["item_id"])),
-        extreme=is_extreme(table),
+        extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
         thin=table["responses"] < 30,
     )
     order = ["miskeyed", "weak", "misfitting", "dif", "thin", "extreme", "fit_p"]

@@ -57,6 +57,11 @@ class Succession:
     drift: pd.DataFrame
     check: Check
 
+    @property
+    def is_another_test(self) -> bool:
+        """If so, a user who promotes it all the same needs a bank that is fitted to these answers alone."""
+        return not self.check.passed and self.drift["drifted"].mean() > 0.5
+
     def record(self) -> dict[str, Any]:
         drifted = self.drift["item_id"][self.drift["drifted"]].tolist()
         return {"mean": self.mean, "sd": self.sd, "drifted": drifted, "check": asdict(self.check)}

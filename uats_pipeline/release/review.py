@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from uats_pipeline.evaluation.bank_review import is_extreme, is_miskeyed, is_weak, unfair_items
+from uats_pipeline.evaluation.bank_review import is_miskeyed, is_weak, unfair_items
 from uats_pipeline.evaluation.dif import differential_functioning
 from uats_pipeline.evaluation.full_record import full_record_abilities
 from uats_pipeline.models.bank import Bank
@@ -29,7 +29,7 @@ def review_items(
         "": is_live,
         TOO_FEW: ~is_ready,
         WEAK: is_weak(table, table["discrimination"][is_live].median()),
-        EXTREME: is_extreme(table),
+        EXTREME: table["proportion_correct"].isin([0, 1]),
         UNFAIR: table.index.isin(_very_unfair(bank, students, groups) if (is_ready & ~is_live).any() else []),
     }
     return pd.Series(np.select(list(faults.values()), list(faults), ""), table.index)

@@ -121,7 +121,7 @@ class Shelf:
         return earlier[-1]
 
     def decision(self, name: str) -> dict[str, Any] | None:
-        """When it was `made`, whether it was `promoted` then, and its `checks`."""
+        """When it was `made`, whether it was `promoted` then, its `checks`, and whether a user `overruled` them."""
         path = self.folder / "decisions" / f"{name}.json"
         return json.loads(path.read_bytes()) if path.exists() else None
 

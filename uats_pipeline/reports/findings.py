@@ -53,8 +53,7 @@ def _headline(tables: EvaluationTables, is_standard: bool) -> str:
         return f"The recommended test is {standard} itself, so there is no clear saving on its {questions} questions."
     if math.isnan(match.high):
         return f"Too few students were tested ({tables.tested['students']:.0f}) to compare any test with {standard}."
-    # A noisy curve can touch the standard's last value early and fall back, so it must also end clearly above it.
-    if match.high < questions - 0.05 and tables.at_lengths(RECOMMENDED, "auc", REFERENCE)[-1].sign > 0:
+    if tables.saves(RECOMMENDED):
         return (
             f"The recommended test needs {length(match.value)} questions (95% interval {length_span(match)}) to "
             f"predict students' answers as well as {standard} does with {questions}: "

@@ -115,6 +115,16 @@ class EvaluationTables:
         rows = of_method(self.questions_to_match, method)[list(Estimate._fields)]
         return Estimate(*rows.iloc[0]) if len(rows) else None
 
+    def saves(self, method: Method) -> bool:
+        """Whether the evidence is that it needs fewer questions than the reference.
+
+        A noisy curve can touch the reference's last value early and fall back, so it must also end clearly above it.
+        """
+        match = self.match(method)
+        return bool(
+            match and match.high < self.test_length - 0.05 and self.at_lengths(method, "auc", REFERENCE)[-1].sign > 0
+        )
+
 
 def of_method(table: pd.DataFrame, method: Method) -> pd.DataFrame:
     return table[(table["model"] == method.model) & (table["selector"] == method.selector)]

@@ -28,21 +28,22 @@ def bank(work: Work) -> Product:
     evidence = Evidence(
         students, is_used, work[LOG].table("items"), seconds, inputs.groups(work), settings.exclude_items
     )
-    is_carried = chosen["carries_bank"] and shares_items(evidence, base.inventory)
-    succession: Succession | None
-    if is_carried:
+    succession: Succession | None = None
+    if is_carried := chosen["carries_bank"] and shares_items(evidence, base.inventory):
         limits = settings.calibration
         options = FitOptions(
             chosen["structure"], limits.prior is not None, limits.tolerance, limits.max_iterations, work.device
         )
         succession = carry_forward(evidence, base.inventory, options, enough)
-    else:
+        inventory, is_carried = succession.inventory, not succession.is_another_test
+    if not is_carried:
         fit = partial(calibrated, work, model=chosen["model"], **chosen["structure"])
         inventory = fit_anew(
             evidence, fit, partial(calibrated, work, model="2pl"), are_groups_equivalent=settings.equivalent_groups
         )
-        succession = link_anew(inventory, evidence, base.inventory, enough) if base.name else None
-    inventory = succession.inventory if succession else inventory
+        if base.name and not succession:
+            succession = link_anew(inventory, evidence, base.inventory, enough)
+            inventory = succession.inventory
 
     continues = base.name if is_carried and base.private and LEDGER in base.private.files else None
     ids = students.item_table["item_id"]

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.designs import Exam
-from tests.helpers import CHECKOUT, declare, run_steps, uats
+from tests.helpers import CHECKOUT, declare, run_steps, sit, uats
 from tests.programme import DAMAGES, QUICK, Programme, cohort_log, keyed_sheet, sittings
 from uats_pipeline import UatsError, load_release, read_responses, simulate_log
 from uats_pipeline.models.matrix import ResponseMatrix
@@ -261,6 +262,26 @@ def test_a_release_of_format_1_can_be_retrained_from(tmp_path, current):
     assert (current().manifest["parent"], current().item_ids) == (name, old.item_ids)
     assert current().plan["adaptive"] == old.plan["adaptive"]
     pd.testing.assert_frame_equal(current().score(log), old.score(log))
+
+
+def test_the_committed_releases_with_private_records_resume_score_and_retrain(tmp_path, current):
+    """They are of simulated students. Never regenerate them: they stand for the releases that users have."""
+    shutil.copytree(CHECKOUT / "tests/fixtures/project_0_3_0", tmp_path, dirs_exist_ok=True)
+    Project(tmp_path).create(with_demo=False)
+    old, expected = current(), json.loads((tmp_path / "expected.json").read_text())
+    sitting = sit(old.resume(expected["saved"]))
+    assert list(sitting.answers) == expected["items"]
+    assert sitting.ability == pytest.approx(expected["ability"], abs=1e-4)
+
+    assert uats("score", "exam", "log.csv", "--output", "scores.csv", cwd=tmp_path).returncode == 0
+    assert pd.read_csv(tmp_path / "scores.csv")["ability"][:5].tolist() == pytest.approx(expected["scores"], abs=2e-4)
+
+    # Were the stored hashes not recognised, the pretest items' 106 answers would count twice.
+    settings = json.loads((tmp_path / "assets/exam.yaml").read_text())
+    declare(tmp_path, **settings | {"retraining": {"pretest_responses": 100}})
+    run_steps(tmp_path)
+    assert current().manifest["changes"]["added"] == ["q0020", "q0021"]
+    assert current().statuses["responses"].equals(old.statuses["responses"])
 
 
 def test_the_holdouts_answers_reach_no_fitted_part(first, tmp_path, current):

@@ -31,6 +31,10 @@ bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.ingest_speed
 	$(BIN)/python -m benchmarks.review_alarms
+	$(BIN)/python -m benchmarks.designs
+	$(BIN)/python -m benchmarks.small_exams
+	$(BIN)/python -m benchmarks.promotion
+	$(BIN)/python -m benchmarks.retraining 500
 
 device-check: $(INSTALLED)
 	$(BIN)/python -m uats_pipeline.device_check

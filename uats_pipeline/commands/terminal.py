@@ -92,9 +92,8 @@ def show_results(tables: "EvaluationTables") -> None:
     console.print(table)
     found = findings(tables)
     if tables.match(tables.methods[-1]):
-        say(
-            f"  To match: the questions needed to do as well as 2PL + Fisher does with {tables.test_length}, if clearly fewer."
-        )
+        standard = f"2PL + Fisher does with {tables.test_length}"
+        say(f"  To match: the questions needed to do as well as {standard}, if clearly fewer.")
     say(f"\n  {found.headline} {found.details[0]}")
     if tables.run["settings"].get("test_length") != tables.test_length:
         say(f"  The evaluation's length, {tables.test_length}, suits how many items a student of this log answered.")

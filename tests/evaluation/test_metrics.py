@@ -55,7 +55,15 @@ def test_paired_intervals_agree_with_a_plain_bootstrap_over_students():
 
 def test_questions_to_match_interpolates_or_is_not_reached():
     curves = np.array([[0.5, 0.6, 0.7, 0.8]] * 4)
-    assert questions_to_match(curves, np.array([0.675, 0.8, 0.81, 0.4])).tolist() == pytest.approx([1.75, 3, np.inf, 0])
+    references = np.linspace(0.3, [0.675, 0.8, 0.81, 0.4], 4).T
+    assert questions_to_match(curves, references).tolist() == pytest.approx([1.75, 3, np.inf, 0])
+
+
+def test_a_reference_that_touches_its_last_value_early_gives_no_saving_away():
+    noise = np.random.default_rng(0).random((50, 10))
+    assert questions_to_match(noise, noise) == pytest.approx(9)
+    sooner, later, reference = [0.5, 0.7, 0.7, 0.7, 0.7], [0.5, 0.5, 0.5, 0.7, 0.7], [0.5, 0.6, 0.7, 0.8, 0.7]
+    assert questions_to_match(np.array([sooner, later]), np.array([reference] * 2)).tolist() == pytest.approx([3, 4])
 
 
 def test_a_comparison_pairs_every_method_with_the_reference():

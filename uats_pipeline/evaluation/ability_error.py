@@ -23,8 +23,7 @@ def compare_errors(errors: dict[str, pd.DataFrame], reference: str, seed: int) -
     columns = ["value", "low", "high"]
     curves = {selector: pd.DataFrame(interval(values).T, columns=columns) for selector, values in means.items()}
     matches = [
-        (selector, *interval(questions_to_match(-values, -means[reference][:, -1])))
-        for selector, values in means.items()
+        (selector, *interval(questions_to_match(-values, -means[reference]))) for selector, values in means.items()
     ]
     return (
         pd.concat(curves, names=["selector", "questions"]).reset_index(),

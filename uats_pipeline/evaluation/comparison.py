@@ -45,7 +45,7 @@ def compare(predictions: Iterable[tuple[Method, pd.DataFrame]], by_fold: pd.Data
         for method, other in permutations(resampled, 2)
     ]
     matches = [
-        (*method, *interval(questions_to_match(metrics["auc"], resampled[REFERENCE]["auc"][:, -1])))
+        (*method, *interval(questions_to_match(metrics["auc"], resampled[REFERENCE]["auc"])))
         for method, metrics in resampled.items()
         if REFERENCE in resampled and method != REFERENCE
     ]
@@ -58,8 +58,17 @@ def compare(predictions: Iterable[tuple[Method, pd.DataFrame]], by_fold: pd.Data
     )
 
 
-def questions_to_match(curves: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The interpolated length at which each curve (rows; column 0 is no questions) first reaches its target."""
+def questions_to_match(curves: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """The length at which each curve (rows; column 0 is no questions) first reaches its reference's last value.
+
+    A noisy or flat reference touches that value early itself. Only getting there sooner than it does is a saving.
+    """
+    length, targets = references.shape[1] - 1, references[:, -1]
+    needed = _first_reached(curves, targets)
+    return np.where(np.isinf(needed), needed, (needed + length - _first_reached(references, targets)).clip(max=length))
+
+
+def _first_reached(curves: np.ndarray, targets: np.ndarray) -> np.ndarray:
     # A method that asks the very same items differs only by rounding.
     reached = curves >= targets[:, None] - 1e-7
     rows, first = np.arange(len(curves)), reached.argmax(1)

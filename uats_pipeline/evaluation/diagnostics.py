@@ -51,8 +51,8 @@ def by_group(
         to_match = np.nan
         if reference is not None:
             standard = reference[are_among(reference["student_id"], members.index)]
-            target = metrics_by_length(standard)["auc"].to_numpy()[-1:]
-            to_match = questions_to_match(metrics["auc"].to_numpy()[None], target)[0]
+            theirs = metrics_by_length(standard)["auc"].to_numpy()
+            to_match = questions_to_match(metrics["auc"].to_numpy()[None], theirs[None])[0]
         excess = chances_by_length(own)[-1].mean() - own["correct"].mean()
         lengths = ended["question"].mean(), ended["standard_error"].mean()
         rows.append((name, len(ended), *lengths, *metrics[["accuracy", "auc", "log_loss"]].iloc[-1], excess, to_match))

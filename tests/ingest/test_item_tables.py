@@ -26,6 +26,11 @@ def test_each_way_of_listing_skills(write, text):
     ]
 
 
+@pytest.mark.parametrize("text", ["item_id\nQ1\nQ2\nQ3\n", "Question\r\nQ3\r\n\r\nQ1\r\n", "item,\nQ3,\nQ2,\n"])
+def test_a_list_of_ids_alone_adds_items(write, text):
+    assert read_responses(SHEET, items=write("new.csv", text)).items["item_id"].tolist() == ["Q1", "Q2", "Q3"]
+
+
 def test_a_bare_q_matrix_follows_the_sheets_columns(write):
     log = read_responses(SHEET[["student", "Q2", "Q1"]], items=write("q.txt", "1\t0\t1\n0\t1\t0\n"))
     assert log.items["skills"].tolist() == [["2"], ["1", "3"]]

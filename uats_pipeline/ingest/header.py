@@ -74,10 +74,11 @@ def find_header(table: Table, columns: Columns) -> HeadedTable:
     head = table.head
     if not any(map(any, head)):
         raise UnrecognisedTable(f"{table.name} is empty. Export it again.")
-    if table.has_names:
+    width = max(max((index for index, cell in enumerate(row, 1) if cell), default=0) for row in head)
+    is_list_of_items = width == 1 and best_columns("item", head[0][:1])
+    if table.has_names or is_list_of_items:
         return HeadedTable(table, head[0], 1, 0)
 
-    width = max(max((index for index, cell in enumerate(row, 1) if cell), default=0) for row in head)
     top = next((index for index, row in enumerate(head) if not _is_title(row, width)), None)
     if top is None:
         raise UnrecognisedTable(f"{table.name} holds no table. It begins {next(filter(any, head))[0][:60]!r}.")

@@ -12,6 +12,7 @@ from benchmarks.peer_runs import PEER_ENVIRONMENT, PEER_PYTHON, SCRIPTS
 from uats_pipeline import calibrate, simulate, simulate_log
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
+from uats_pipeline.release.pretest import Pretest
 from uats_pipeline.release.sitting import Sitting, Ticket
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.stopping import FixedLength
@@ -49,9 +50,11 @@ def live(bank, selector, abilities):
         [],
         [],
     )
+    index = {item_id: number for number, item_id in enumerate(ids)}
+    no_pretest = Pretest([], 0, bank.items, obeys_enemies=False)
     for ability in abilities:
         answers = dict(zip(ids, (rng.logistic(size=len(a)) < a * (ability - b)).tolist(), strict=True))
-        sitting = Sitting(test, Ticket("", "cat", 0, None), ids, {})
+        sitting = Sitting(test, Ticket("", "cat", 0, None, None, []), ids, index, no_pretest)
         while not sitting.finished:
             start = time.perf_counter()
             for item_id in sitting.next_items():

@@ -137,6 +137,16 @@ def scramble(network):
         parameter.data.copy_(0.3 * torch.randn(parameter.shape, generator=generator))
 
 
+def sit_resuming(release, sitting, answers):
+    """Saved and resumed before and after every answer."""
+    while not sitting.finished:
+        item_id = sitting.next_items()[-1]
+        sitting = release.resume(sitting.to_json())
+        sitting.answer(item_id, answers[item_id])
+        sitting = release.resume(sitting.to_json())
+    return sitting
+
+
 def sit(sitting, answers=None):
     while not sitting.finished:
         for item_id in reversed(sitting.next_items()):

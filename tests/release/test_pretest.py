@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from tests.designs import Exam
-from tests.helpers import declare, run_steps, sit
+from tests.helpers import declare, run_steps, sit, sit_resuming
 from tests.programme import cohort_log, item_ids, sittings
 from uats_pipeline import load_release
 
@@ -29,12 +29,8 @@ def release(tmp_path_factory):
 @pytest.mark.parametrize("test", ["cat", "testlets", "mst"])
 def test_pretest_items_change_neither_the_scored_test_nor_a_resumed_one(release, test):
     plain = sit(release.start(release.item_ids, test=test, student="ann"))
-    seeded, resumed = sit(release.start(test=test, student="ann")), release.start(test=test, student="ann")
-    while not resumed.finished:
-        item_id = resumed.next_items()[-1]
-        resumed = release.resume(resumed.to_json())
-        resumed.answer(item_id, seeded.answers[item_id])
-        resumed = release.resume(resumed.to_json())
+    seeded = sit(release.start(test=test, student="ann"))
+    resumed = sit_resuming(release, release.start(test=test, student="ann"), seeded.answers)
     assert len(seeded.answers) == len(plain.answers) + 3 == 12
     assert [item_id for item_id in seeded.answers if item_id not in NEW] == list(plain.answers)
     assert seeded.ability == plain.ability == resumed.ability

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.helpers import CHECKOUT, CPU, sit
+from tests.helpers import CHECKOUT, CPU, sit, sit_resuming
 from uats_pipeline import UatsError, load_release
 from uats_pipeline.evaluation.folds import query_flags
 from uats_pipeline.evaluation.replay import Replay
@@ -40,12 +40,8 @@ def test_a_live_sitting_equals_the_batch_replay(released, release, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_saving_and_resuming_at_every_answer_changes_nothing(release, kind):
-    unbroken, sitting = sit(release.start(test=kind, student="a")), release.start(test=kind, student="a")
-    while not sitting.finished:
-        item_id = sitting.next_items()[-1]
-        sitting = release.resume(sitting.to_json())
-        sitting.answer(item_id, unbroken.answers[item_id])
-        sitting = release.resume(sitting.to_json())
+    unbroken = sit(release.start(test=kind, student="a"))
+    sitting = sit_resuming(release, release.start(test=kind, student="a"), unbroken.answers)
     assert (sitting.answers, sitting.ability, sitting.stop_reason) == (
         unbroken.answers,
         unbroken.ability,

@@ -27,10 +27,11 @@ def everyone(work: Work) -> ResponseMatrix:
     if excluded:
         # A later cohort's log need not mention an item that the release has retired.
         known = {*work[LOG].table("items", ["item_id"])["item_id"]}
+        if not known.issuperset(excluded):
+            known |= released_items(work.results.store)
         for unknown in sorted(set(excluded) - known):
-            if unknown not in (known := known | released_items(work.results.store)):
-                hint = suggest(unknown, sorted(known))
-                raise UatsError(f"exclude_items lists '{unknown}', which is no item. {hint} Quote ids such as '007'.")
+            hint = suggest(unknown, sorted(known))
+            raise UatsError(f"exclude_items lists '{unknown}', which is no item. {hint} Quote ids such as '007'.")
     return _matrix(work[LOG], tuple(excluded))
 
 

@@ -59,8 +59,8 @@ def bank(work: Work) -> Product:
     product = described(work, inventory.live)
     files: dict[str, Content] = product.files | inventory.pack(PRIVATE) | {"history.json": record}
     files[PRIVATE + LEDGER] = ledger_of(students, is_recorded, is_failed)
-    files["statuses.parquet"] = inventory.statuses()
-    facts = {"statuses": inventory.statuses().value_counts(["status", "reason"]).reset_index()}
+    files["statuses.parquet"] = statuses = inventory.statuses()
+    facts = {"statuses": statuses.value_counts(["status", "reason"]).reset_index()}
     if succession:
         files["drift.parquet"], facts["link"] = succession.drift, succession.check.message
         if not succession.check.passed:

@@ -162,6 +162,97 @@ def test_an_items_other_columns_are_not_items(write, kind):
         np.testing.assert_allclose(matrix(log, "response_time_s"), SECONDS)
 
 
+VERSIONS = np.array(["A", "B"] * 7)
+KEYS = np.array(list("ABCDA"))
+MOVED = [2, 0, 1, 3, 4]
+
+
+def versioned(order=MOVED, keys=None, drop=()):
+    """Version B asks the questions in `order`. Its last two keep their places and their keys."""
+    is_b = (VERSIONS == "B")[:, None]
+    right, marks = (np.where(is_b, cells[:, order], cells) for cells in (RIGHT, MARKS))
+    key = np.where(is_b, KEYS[order] if keys is None else list(keys), KEYS)
+    chosen = np.where(right, key, "E")
+    table = sheet(
+        {"StudentID": NUMBERS, "Earned Points": MARKS.sum(1), "Key Version": VERSIONS},
+        lambda n, k: [(f"Stu{n}", chosen[:, k]), (f"PriKey{n}", key[:, k]), (f"Points{n}", marks[:, k])],
+    )
+    return table.drop(columns=[name for name in table if name.startswith(drop)])
+
+
+def assert_versions_are_apart(log):
+    assert len(log.items) == 10
+    for version, order in (("A", range(5)), ("B", MOVED)):
+        own = np.ix_(version == VERSIONS, order)
+        for column, cells in (("correct", RIGHT), ("max_score", np.tile(WORTH, (14, 1)))):
+            found = matrix(log, column)[[f"Q{n} (version {version})" for n in ITEMS]].dropna()
+            np.testing.assert_array_equal(found, cells[own])
+
+
+def test_versions_with_different_keys_have_their_own_items_options_and_maxima():
+    log = read_responses(versioned())
+    assert_versions_are_apart(log)
+    right = log.responses[log.responses["correct"] == 1]
+    assert (right.groupby("item_id")["option"].nunique() == 1).all()
+    assert_versions_are_apart(read_responses(versioned(), columns={"group": "Key Version"}))
+    assert_versions_are_apart(read_responses(versioned().rename(columns={"Key Version": "Form"})))
+
+
+def test_versions_in_files_of_their_own_are_kept_apart_too(write, tmp_path):
+    for version, rows in versioned().groupby("Key Version"):
+        write(f"classes/{version}.csv", rows.to_csv(index=False))
+    assert_versions_are_apart(read_responses(tmp_path / "classes"))
+    assert read_responses(tmp_path / "classes", ignore_columns="Key Version").responses["option"].isna().all()
+
+
+def test_a_blank_or_respelled_version_and_an_absent_student_make_no_further_version():
+    table = versioned().astype(str)
+    table.loc[:2, "Key Version"] = ["", "", "a"]
+    table.loc[14] = ["799", *[""] * (table.shape[1] - 1)]
+    assert_versions_are_apart(read_responses(table))
+
+
+def test_versions_with_the_same_keys_are_one_set_of_items():
+    log = read_responses(versioned(order=range(5)))
+    np.testing.assert_array_equal(matrix(log, "score"), MARKS)
+    assert log.responses["option"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("column", "names", "items"),
+    [("Key Version", "Q{}", 10), ("App version", "Q{}", 5), ("Form", "Q{}", 5), ("Version", "What is 7 + {}?", 5)],
+)
+def test_marks_with_no_keys_are_split_if_their_headers_are_only_places_in_a_version(column, names, items):
+    table = sheet({"id": NUMBERS, column: VERSIONS}, lambda n, k: [(names.format(n), RIGHT[:, k] * 1)])
+    assert len(read_responses(table).items) == items
+
+
+@pytest.mark.parametrize("drop", [(), ("Points", "Earned")])
+def test_shuffled_options_may_be_pooled_and_their_letters_are_then_not_kept(drop):
+    table = versioned(order=range(5), keys="BCADA", drop=drop)
+    assert len(read_responses(table).items) == 10
+    log = read_responses(table, ignore_columns="Key Version")
+    np.testing.assert_array_equal(matrix(log, "correct"), RIGHT)
+    assert log.responses["option"].isna().all()
+
+
+def test_one_key_for_several_versions_is_refused_and_the_advice_works():
+    table = versioned(drop=("PriKey", "Points", "Earned")).rename(columns={f"Stu{n}": f"Q{n}" for n in ITEMS})
+    one_key = pd.DataFrame({"item_id": [f"Q{n}" for n in ITEMS], "key": KEYS})
+    with pytest.raises(UatsError, match=r"several versions.*'Q1 \(version B\)'.*ignore_columns"):
+        read_responses(table, one_key)
+    ids = [f"Q{n} (version {version})" for version in "AB" for n in ITEMS]
+    keys = pd.DataFrame({"item_id": ids, "key": [*KEYS, *KEYS[MOVED]], "max_score": [*WORTH, *WORTH[MOVED]]})
+    assert_versions_are_apart(read_responses(table, keys))
+    assert read_responses(table[VERSIONS == "B"], keys).responses["correct"].sum() == RIGHT[1::2].sum()
+    assert len(read_responses(table, one_key, ignore_columns="Key Version").items) == 5
+
+
+def test_versions_that_no_column_names_are_refused():
+    with pytest.raises(UatsError, match=r"rows 1 and 2 have different keys.*Add a column called Version"):
+        read_responses(versioned(drop="Key Version"))
+
+
 def test_a_logs_own_table_is_read_back_as_the_same_log(write):
     log = read_responses(write("export.csv", WEIGHTED["Canvas"][0].to_csv(index=False)))
     pd.testing.assert_frame_equal(read_responses(log.responses).responses, log.responses)

@@ -23,6 +23,7 @@ from uats_pipeline.ingest.layouts.long_log import ONE_STUDENT, read_long
 from uats_pipeline.ingest.layouts.names import best_columns, words
 from uats_pipeline.ingest.layouts.response_strings import with_strings_split
 from uats_pipeline.ingest.layouts.wide.reading import WideSheet, read_wide
+from uats_pipeline.ingest.layouts.wide.versions import have_mixed_letters, must_stay_apart
 from uats_pipeline.ingest.log import SOURCE_COLUMNS
 from uats_pipeline.ingest.settings import ReadSettings
 
@@ -91,6 +92,7 @@ class Collection:
         if not parts:
             raise self._nothing_to_read()
 
+        self._split_versions(parts, sheets, described, keys)
         _name_lone_students(parts)
         all_rows = [rows for _, rows in parts]
         require_one_id_scheme(all_rows)
@@ -99,8 +101,13 @@ class Collection:
         if len(parts) > 1:
             _keep_numbered_students_apart(sheets)
         lone = Counter[tuple[str, str, str]]()
-        for table, rows in parts:
+        for rows in all_rows:
             score(rows, described, self._settings)
+        pooled = [sheet for sheet in sheets if not sheet.is_split]
+        if have_mixed_letters([sheet.versions for sheet in pooled]):
+            for sheet in pooled:
+                sheet.drop_letters()
+        for table, rows in parts:
             rows.understood += _describe_maxima(rows)
             if rows.layout.startswith(ONE_STUDENT) and len(parts) > 1:
                 lone[rows.layout, table.table.encoding, rows.understood] += 1
@@ -110,6 +117,23 @@ class Collection:
         self._sources += [(f"{count:,} files", *how, "") for how, count in lone.items()]
         _require_shared_items(with_ids, all_rows)
         return all_rows, described
+
+    def _split_versions(
+        self,
+        parts: list[tuple[HeadedTable, SourceRows]],
+        sheets: list[WideSheet],
+        described: pd.DataFrame,
+        keys: list[str],
+    ) -> None:
+        """Each class may have a file and a version of its own, which no one sheet shows."""
+        if not must_stay_apart([sheet.versions for sheet in sheets]):
+            return
+        places = {id(rows): place for place, (_, rows) in enumerate(parts)}
+        for index, sheet in enumerate(sheets):
+            if sheet.versions.names and not sheet.is_split:
+                table = parts[place := places[id(sheet.rows)]][0]
+                sheets[index] = read_wide(table, described, keys, self._settings, split=True)
+                parts[place] = table, sheets[index].rows
 
     def _read_long(self, table: HeadedTable, described: pd.DataFrame) -> SourceRows | None:
         columns = self._settings.columns

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,14 @@ from uats_pipeline.ingest.cleaning.scoring import are_same_options
 from uats_pipeline.ingest.cleaning.times import read_seconds
 from uats_pipeline.ingest.layouts.header import HeadedTable
 from uats_pipeline.ingest.layouts.item_table import ItemTable
-from uats_pipeline.ingest.layouts.names import plain, unit_in_name
+from uats_pipeline.ingest.layouts.names import unit_in_name
 from uats_pipeline.ingest.layouts.wide.columns import WideColumns, classify
 from uats_pipeline.ingest.layouts.wide.exports import export_of
 from uats_pipeline.ingest.layouts.wide.marking import mark_codes, stated_maxima
 from uats_pipeline.ingest.layouts.wide.sheet import Sheet
 from uats_pipeline.ingest.layouts.wide.spans import Span
 from uats_pipeline.ingest.layouts.wide.students import later_attempts
+from uats_pipeline.ingest.layouts.wide.versions import Versions, find_versions, must_stay_apart, require_separable
 from uats_pipeline.ingest.settings import ReadSettings
 
 WIDE_SHEET = "wide sheet"
@@ -31,21 +32,43 @@ WIDE_SHEET = "wide sheet"
 
 @dataclass(frozen=True)
 class WideSheet:
-    """`item_ids` are in the sheet's order. `key` is there if one of its rows is the answer key."""
+    """`item_ids` are in the sheet's order. `key` is there if one of its rows is the answer key.
+
+    `is_split` says that each of its `versions` has items of its own.
+    """
 
     rows: SourceRows
     item_ids: list[str]
     key: ItemTable | None
     has_student_ids: bool
+    versions: Versions
+    is_split: bool
+
+    def drop_letters(self) -> None:
+        """Once the rows are scored. Letters that mean different options must not be counted together."""
+        if self.versions.letters and "option" in self.rows.frame:
+            options = self.rows.labels("option")
+            options = options.set_categories(options.categories.union([""])).copy()
+            options[self.rows.labels("item").isin(list(self.versions.letters))] = ""
+            self.rows.frame["option"] = options
+            self.rows.remarks.append("the keys' letters differ between students, so the chosen letters are not kept")
 
 
-def read_wide(table: HeadedTable, described: pd.DataFrame, keys: list[str], settings: ReadSettings) -> WideSheet:
-    """`keys` has those of an item table with no ids."""
+def read_wide(
+    table: HeadedTable, described: pd.DataFrame, keys: list[str], settings: ReadSettings, *, split: bool = False
+) -> WideSheet:
+    """`keys` has those of an item table with no ids. `split` says that other sheets hold other versions."""
     sheet = Sheet.read(table, settings.missing_codes)
     columns = classify(sheet, described, keys, settings)
     items, checksum, item_ids = columns.checksum.items, columns.checksum, _item_ids(columns, described)
     outcomes = np.array([mark_codes(columns.body, span) for span in items])
     sheet, students = _every_row(sheet, columns, outcomes, settings)
+    versions = find_versions(columns, item_ids, settings)
+    split = split or must_stay_apart([versions]) or bool(described.index.isin(versions.ids(item_ids)).any())
+    version = np.zeros(len(students), int)
+    if split:
+        require_separable(versions, columns, item_ids)
+        item_ids, version = versions.ids(item_ids), versions.positions(sheet)
 
     def cells(codes_of: Callable[[Span], np.ndarray | None]) -> pd.Categorical:
         nothing = np.full(len(sheet.rows), -1, sheet.codes.dtype)
@@ -59,7 +82,7 @@ def read_wide(table: HeadedTable, described: pd.DataFrame, keys: list[str], sett
             "row": sheet.rows.repeat(width),
             "fate": sheet.fates.repeat(width),
             "student": pd.Categorical(students).repeat(width),
-            "item": pd.Categorical.from_codes(np.tile(item.codes, len(students)), item.categories),
+            "item": pd.Categorical.from_codes(item.codes.reshape(-1, width)[version].ravel(), item.categories),
             "outcome": cells(lambda span: mark_codes(sheet, span)),
         }
     )
@@ -75,18 +98,30 @@ def read_wide(table: HeadedTable, described: pd.DataFrame, keys: list[str], sett
     if any(span.key is not None and not span.marks for span in items):
         frame["key"] = cells(lambda span: None if span.marks or span.key is None else sheet.codes[span.key])
     if any(span.marks for span in items) or columns.special.maxima is not None or checksum.total:
-        frame["maximum"] = _maxima(sheet, columns, rows).ravel()
+        frame["maximum"] = (
+            _maxima_by_version(sheet, columns, rows, versions, described.reindex(item_ids, columns=["max_score"]))
+            if split
+            else _maxima(sheet, columns, rows)
+        ).ravel()
     if settings.columns.response_time != "none" and any(span.time is not None for span in items):
         frame["seconds"] = _seconds(sheet, items, settings, rows).ravel()
-    _describe(rows, columns, item_ids, sheet.values.is_filled[outcomes])
+    answered = sheet.values.is_filled[outcomes]
+    if split:
+        of_student = versions.positions(columns.body)
+        answered = np.concatenate([answered & (of_student == each) for each in range(len(versions.names))])
+        rows.remarks.append(
+            f"each version in '{versions.column}' has its own items, since a column may be a different question in "
+            f"each. {versions.how_to_pool()}"
+        )
+    _describe(rows, columns, item_ids, answered)
 
     key = None
-    if columns.special.key is not None:
+    if columns.special.key is not None and not split:
         written = [None if span.marks else columns.marking.keys.get(span.outcome) for span in items]
         key = ItemTable(table.name, pd.DataFrame({"item_id": item_ids, "key": pd.array(written, dtype=str)}))
         if columns.marking.maxima:
             key.rows["max_score"] = [columns.marking.maxima.get(span.outcome, np.nan) for span in items]
-    return WideSheet(rows, item_ids, key, bool(columns.students.source))
+    return WideSheet(rows, item_ids, key, bool(columns.students.source), versions, split)
 
 
 def _every_row(
@@ -162,6 +197,21 @@ def _maxima(sheet: Sheet, columns: WideColumns, rows: SourceRows) -> np.ndarray:
     return maxima
 
 
+def _maxima_by_version(
+    sheet: Sheet, columns: WideColumns, rows: SourceRows, versions: Versions, about: pd.DataFrame
+) -> np.ndarray:
+    """A question's worth moves with it. `about` has the item table's `max_score`, version by version."""
+    items, of_row, of_student = columns.checksum.items, versions.positions(sheet), versions.positions(columns.body)
+    maxima = np.empty((len(sheet.rows), len(items)))
+    for version, worth in enumerate(about["max_score"].to_numpy(float).reshape(-1, len(items))):
+        stated = {span.outcome: most for span, most in zip(items, worth, strict=True) if most > 0}
+        marking = replace(columns.marking, maxima=stated | columns.marking.maxima)
+        own = replace(columns, body=columns.body.of_rows(of_student == version), marking=marking)
+        maxima[of_row == version] = _maxima(sheet.of_rows(of_row == version), own, rows)
+    rows.remarks[:] = dict.fromkeys(rows.remarks)
+    return maxima
+
+
 def _mark_for_the_key(body: Sheet, span: Span) -> float:
     """0 if nobody gave it, or there is no key."""
     if span.key is None or span.answer is None:
@@ -193,11 +243,5 @@ def _describe(rows: SourceRows, columns: WideColumns, item_ids: list[str], answe
     )
     if unanswered := [name for name, flags in zip(item_ids, answered, strict=True) if not flags.any()]:
         rows.remarks.append(f"unanswered: {listed(unanswered)}")
-    versions = [column for column in columns.left_out if plain(body.names[column]).endswith("version")]
-    if versions and body.distinct(versions[0]) > 1:
-        rows.remarks.append(
-            f"'{body.label(versions[0])}' has several values. A column is taken as one question in all of them, so "
-            "if versions order their questions differently, make each version a dataset of its own"
-        )
     if columns.left_out:
         rows.remarks.append(f"not taken for items: {listed(body.label(column)[:30] for column in columns.left_out)}")

@@ -67,4 +67,4 @@ class StoppingRule(Protocol):
 
 
 AnswerSource = Callable[[Tensor], Tensor]
-"""Takes the slots asked, (S, M), and gives 0.0 or 1.0 for each."""
+"""Takes the slots asked, (S, M), and gives the credit for each: the mark as a share of the maximum."""

@@ -81,19 +81,19 @@ class AdaptiveTest:
             testlet = Testlet(*(torch.cat(parts, dim=1) for parts in zip(sittings.testlet, testlet, strict=True)))
         return sittings._replace(allowance=sittings.allowance.after(slots, is_asked), testlet=testlet), testlet
 
-    def record(self, sittings: Sittings, testlet: Testlet, correct: Tensor) -> Sittings:
+    def record(self, sittings: Sittings, testlet: Testlet, credit: Tensor) -> Sittings:
         """The state after the answers to a stage. Those to nodes that asked nothing are ignored."""
         weights = testlet.is_asked.type_as(sittings.answers)
-        correct = weights * correct
+        credit = weights * credit
         was_asked = torch.cat([sittings.was_asked, testlet.is_asked], dim=1)
         updated = Sittings(
-            belief=self.model.update(sittings.belief, testlet.items, correct, weights),
+            belief=self.model.update(sittings.belief, testlet.items, credit, weights),
             prior=sittings.prior,
             earlier=(*sittings.earlier[-1:], sittings.belief),
             pool=sittings.pool,
             allowance=sittings.allowance,
             asked_items=torch.cat([sittings.asked_items, testlet.items], dim=1),
-            answers=torch.cat([sittings.answers, correct], dim=1),
+            answers=torch.cat([sittings.answers, credit], dim=1),
             was_asked=was_asked,
             questions=was_asked.sum(1),
             stop_reason=sittings.stop_reason,

@@ -81,7 +81,7 @@ class Sittings(NamedTuple):
         prior: The belief before any answer.
         earlier: The beliefs before each of the last two stages, the latest last.
         asked_items: Bank indices, (S, T).
-        answers: 0.0 or 1.0, (S, T).
+        answers: Each mark as a share of the maximum, so 0.0 or 1.0 for an item that is right or wrong, (S, T).
         was_asked: False at the places where a student was asked nothing, (S, T).
         questions: How many each student has answered, (S,).
         stop_reason: A `StopReason` for each student, (S,).

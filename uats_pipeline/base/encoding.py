@@ -1,4 +1,4 @@
-"""Tables, records and weights as bytes: Parquet, JSON and safetensors, and never pickle."""
+"""Tables, records and weights as bytes: Parquet, CSV, JSON and safetensors, and never pickle."""
 
 import json
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,6 +17,8 @@ def encode(name: str, content: Content) -> bytes:
     if isinstance(content, bytes):
         return content
     if isinstance(content, pd.DataFrame):
+        if name.lower().endswith(".csv"):
+            return _as_csv(content)
         sink = pa.BufferOutputStream()
         pq.write_table(_with_text_lists(content), sink, write_statistics=False)
         return sink.getvalue().to_pybytes()
@@ -35,6 +37,12 @@ def decode_weights(raw: bytes) -> "dict[str, Tensor]":
     import safetensors.torch
 
     return dict(sorted(safetensors.torch.load(raw).items()))
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
+    # A spreadsheet would run text such as =1+1 as a formula. The apostrophe keeps it text.
+    texts = {name: table[name].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in table.select_dtypes("str")}
+    return table.assign(**texts).to_csv(index=False, float_format="%.4f").encode("utf-8-sig")
 
 
 def _with_text_lists(table: pd.DataFrame) -> pa.Table:

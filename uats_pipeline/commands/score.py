@@ -67,11 +67,13 @@ def score(
             f"No item of {file_name(file)} ({listed(log.responses['item_id'].unique(), 3)}) is in the release "
             f"({listed(release.item_ids, 3)}). Use the same item ids."
         )
-    write_files({target: encode(target.name, table) if target.suffix.lower() == ".parquet" else _as_csv(table)})
+    write_files({target: encode(target.name, table)})
     say(table.head(_ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep=""))
     say(f"\n{len(table):,} students, {table['ability'].isna().sum():,} with no data, scored with release {number}.")
     for note in filter(None, log.sources["about_students"]):
         say(f"Students {note}.")
+    if len(unusual := table["student_id"][table["unusual"]]):
+        say(f"The answers of {listed(unusual)} fit no one ability well, so check those scores before using them.")
     if omitted := table["omitted"].sum():
         say(f"{omitted:,} blanks were taken as omissions from a fixed form, and earn no marks.")
     for entry in log.audit[log.audit["kind"] == "set aside"].itertuples():
@@ -103,9 +105,3 @@ def _marking(store: Store, release: str) -> pd.DataFrame | None:
         return None
     columns = [name for name in ("key", "max_score") if name in items]
     return items[["item_id", *columns]] if columns else None
-
-
-def _as_csv(table: pd.DataFrame) -> bytes:
-    # A spreadsheet would run an id such as =1+1 as a formula. The apostrophe keeps it text.
-    ids = table["student_id"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
-    return table.assign(student_id=ids).to_csv(index=False, float_format="%.4f").encode("utf-8-sig")

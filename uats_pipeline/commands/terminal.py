@@ -1,5 +1,6 @@
 """What `uats` prints. Users' text is never taken for markup."""
 
+import math
 import os
 import re
 import sys
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from uats_pipeline.reports.evaluation.tables import EvaluationTables
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_MOST_ITEMS_SHOWN, _DOUBTFUL_ITEMS_SHOWN = 40, 10
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -52,9 +54,12 @@ def show_audit(log: "Stored") -> None:
 
 def show_outcome(store: "Store", until: "Until") -> None:
     from uats_pipeline.project.store.lineage import describe_releases
-    from uats_pipeline.project.store.names import EVALUATION_PAGE, METRICS, STOPPING_PAGE
+    from uats_pipeline.project.store.names import BANK_REVIEW, EVALUATION_PAGE, METRICS, STOPPING_PAGE
     from uats_pipeline.project.store.reports import load_evaluation
 
+    if until == "calibration":
+        _show_item_analysis(store.open(BANK_REVIEW))
+        say(f"  Item analysis: {shown_path(store.folder / 'item_analysis.csv')}")
     if until in ("report", "release"):
         show_results(load_evaluation(store.open(METRICS)))
         say(f"  Reports: {', '.join(shown_path(store.folder / page) for page in (EVALUATION_PAGE, STOPPING_PAGE))}")
@@ -62,6 +67,25 @@ def show_outcome(store: "Store", until: "Until") -> None:
         for line, is_warning in describe_releases(store):
             say(f"  {line}", style="yellow" if is_warning else None)
     say(f"  Tables: {shown_path(store.folder)}")
+
+
+def _show_item_analysis(review: "Stored") -> None:
+    from uats_pipeline.reports.item_analysis import describe_items, describe_test, item_sheet
+
+    items, test = review.table("bank_review"), review.table("test_statistics").iloc[0]
+    table = Table("Item", box=None, padding=(0, 0, 0, 2))
+    for heading in ("Share of marks", "Item-rest correlation", "95% interval"):
+        table.add_column(heading, justify="right")
+    shown = item_sheet(items) if len(items) <= _MOST_ITEMS_SHOWN else items.head(_DOUBTFUL_ITEMS_SHOWN)
+    for item in shown[shown["responses"] > 0].itertuples():
+        correlation = f"{item.item_rest:z.2f}", f"{item.item_rest_low:z.2f} to {item.item_rest_high:z.2f}"
+        has_correlation = not math.isnan(item.item_rest_low)
+        table.add_row(_printable(item.item_id), f"{item.proportion_correct:.0%}", *correlation * has_correlation)
+    say("" if len(items) <= _MOST_ITEMS_SHOWN else "\n  The items to look at first:")
+    console.print(table)
+    say()
+    for line in [*describe_test(test), *describe_items(items, review.table("item_pairs"))]:
+        say(f"  {line}")
 
 
 def show_results(tables: "EvaluationTables") -> None:

@@ -7,7 +7,7 @@ from uats_pipeline.base.ids import are_among
 from uats_pipeline.evaluation.comparison import questions_to_match
 from uats_pipeline.evaluation.metrics import metrics_by_length
 from uats_pipeline.review.groups import LEAST_STUDENTS
-from uats_pipeline.simulation.replay import chances_by_length
+from uats_pipeline.simulation.replay import Outcomes, chances_by_length
 
 GROUP_COLUMNS = [
     "group",
@@ -27,7 +27,7 @@ def reliability(predictions: pd.DataFrame) -> pd.DataFrame:
     """One row per tenth of the final predictions: the mean `predicted`, the share `observed` right, `responses`."""
     chance = chances_by_length(predictions)[-1]
     edges = np.quantile(chance, np.linspace(0, 1, _BINS + 1)[1:-1])
-    bins = pd.DataFrame({"predicted": chance, "observed": predictions["correct"]}).groupby(
+    bins = pd.DataFrame({"predicted": chance, "observed": Outcomes.of(predictions).credit}).groupby(
         np.searchsorted(edges, chance)
     )
     return bins.mean().assign(responses=bins.size()).reset_index(drop=True)
@@ -53,7 +53,7 @@ def by_group(
             standard = reference[are_among(reference["student_id"], members.index)]
             theirs = metrics_by_length(standard)["auc"].to_numpy()
             to_match = questions_to_match(metrics["auc"].to_numpy()[None], theirs[None])[0]
-        excess = chances_by_length(own)[-1].mean() - own["correct"].mean()
+        excess = chances_by_length(own)[-1].mean() - Outcomes.of(own).credit.mean()
         lengths = ended["question"].mean(), ended["standard_error"].mean()
         rows.append((name, len(ended), *lengths, *metrics[["accuracy", "auc", "log_loss"]].iloc[-1], excess, to_match))
     return pd.DataFrame(rows, columns=GROUP_COLUMNS)

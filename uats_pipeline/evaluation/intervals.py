@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 from uats_pipeline.evaluation.metrics import hits, log_losses, placements
-from uats_pipeline.simulation.replay import chances_by_length
+from uats_pipeline.simulation.replay import Outcomes, chances_by_length
 
 RESAMPLES = 1000
 _CELLS_PER_CHUNK = 2**21
@@ -23,32 +23,28 @@ def resampled_metrics(
     is its first-order form (the placements stay those of the whole sample), which needs no sort per resample.
     Tables that are given the same `students` share their resamples, even if each holds only some of them.
     """
-    correct = predictions["correct"].to_numpy(bool)
+    credit, is_binary = Outcomes.of(predictions)
     student, count = _coded(predictions["student_id"], students)
+    correct, of_binary, answers = credit[is_binary] == 1, student[is_binary], np.bincount(student, minlength=count)
 
     def by_student(values: np.ndarray) -> np.ndarray:
-        return np.bincount(student, values, minlength=count)
+        return np.bincount(of_binary, values, minlength=count)
 
-    right, wrong = by_student(correct), by_student(~correct)
-    columns = [right, wrong, right + wrong > 0]
+    columns = [by_student(correct), by_student(~correct), answers, answers > 0]
     for chance in chances_by_length(predictions):
-        loss, placed = by_student(log_losses(chance, correct)), placements(chance, correct)
-        columns += [
-            by_student(hits(chance, correct)),
-            by_student(placed * correct),
-            by_student(placed * ~correct),
-        ]
-        columns += [loss, loss / np.maximum(right + wrong, 1)]
-
+        loss, chance = np.bincount(student, log_losses(chance, credit), count), chance[is_binary]
+        placed = placements(chance, correct)
+        columns += [by_student(hits(chance, correct)), by_student(placed * correct), by_student(placed * ~correct)]
+        columns += [loss, loss / np.maximum(answers, 1)]
     totals = _resampled_totals(np.stack(columns, axis=1), resamples, seed)
-    right, wrong, everyone = totals[:, :3].T[..., None]
-    hit, right_placed, wrong_placed, loss, student_loss = (totals[:, 3 + offset :: 5] for offset in range(5))
+    right, wrong, answered, everyone = totals[:, :4].T[..., None]
+    hit, right_placed, wrong_placed, loss, student_loss = (totals[:, 4 + offset :: 5] for offset in range(5))
     with np.errstate(invalid="ignore"):
-        of_right, of_wrong = right_placed / right, wrong_placed / wrong
+        of_right, of_wrong, accuracy = right_placed / right, wrong_placed / wrong, hit / (right + wrong)
     return {
-        "accuracy": hit / (right + wrong),
+        "accuracy": accuracy,
         "auc": (of_right + of_wrong - of_right[0]).clip(0, 1),
-        "log_loss": loss / (right + wrong),
+        "log_loss": loss / answered,
         "student_log_loss": student_loss / everyone,
     }
 

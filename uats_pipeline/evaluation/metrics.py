@@ -1,16 +1,31 @@
-"""Accuracy, AUC and log loss over query responses, at every test length."""
+"""Accuracy, AUC and log loss over query responses, at every test length.
+
+Accuracy and AUC are of the items that are right or wrong. Log loss is of every item, with partial credit counted as
+that fraction of a right answer.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from uats_pipeline.simulation.replay import chances_by_length
+from uats_pipeline.simulation.replay import Outcomes, chances_by_length
 
 METRICS = ("accuracy", "auc", "log_loss", "student_log_loss")
 _SUREST = 1e-7
 
 
-def log_losses(chance: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    return -np.log(np.where(correct, chance, 1 - chance.astype(float)).clip(min=_SUREST))
+def log_losses(chance: np.ndarray, credit: np.ndarray) -> np.ndarray:
+    chance = chance.astype(float).clip(_SUREST, 1 - _SUREST)
+    if credit.dtype.kind != "f":
+        return -np.log(np.where(credit, chance, 1 - chance))
+    return -credit * np.log(chance) - (1 - credit) * np.log1p(-chance)
+
+
+def on_binary_items(measure: Callable[..., np.ndarray], chance: np.ndarray, outcomes: Outcomes) -> float:
+    """The mean of `hits` or of `placements`. It is undefined where every item has partial credit."""
+    values = measure(chance[outcomes.is_binary], outcomes.credit[outcomes.is_binary] == 1)
+    return float(values.mean()) if len(values) else np.nan
 
 
 def hits(chance: np.ndarray, correct: np.ndarray) -> np.ndarray:
@@ -38,20 +53,20 @@ def placements(chance: np.ndarray, correct: np.ndarray) -> np.ndarray:
 
 def metrics_by_length(predictions: pd.DataFrame) -> pd.DataFrame:
     """One row per number of `questions`. `student_log_loss` weighs students equally; the rest are pooled."""
-    correct = predictions["correct"].to_numpy(bool)
+    outcomes = Outcomes.of(predictions)
     student, _ = pd.factorize(predictions["student_id"])
     sizes = np.bincount(student)
     rows = []
     for chance in chances_by_length(predictions):
-        loss = log_losses(chance, correct)
+        loss = log_losses(chance, outcomes.credit)
         per_student = np.bincount(student, loss) / sizes
         rows.append(
             (
-                hits(chance, correct).mean(),
-                placements(chance, correct).mean(),
+                on_binary_items(hits, chance, outcomes),
+                on_binary_items(placements, chance, outcomes),
                 loss.mean(),
                 per_student.mean(),
             )
         )
     table = pd.DataFrame(rows, columns=METRICS).rename_axis("questions").reset_index()
-    return table.assign(students=len(sizes), responses=len(correct))
+    return table.assign(students=len(sizes), responses=len(student))

@@ -14,8 +14,10 @@ from uats_pipeline.administration.sittings import Pool
 from uats_pipeline.base.hashing import mix, salt, uniform
 from uats_pipeline.evaluation.intervals import interval, resampled_means, resampled_metrics
 from uats_pipeline.models.bank import Bank
+from uats_pipeline.models.interface import simulated_credit
 from uats_pipeline.mst.routing import PanelSelector
 from uats_pipeline.simulation.query import QUERY_SHARE
+from uats_pipeline.simulation.replay import Outcomes
 from uats_pipeline.simulation.virtual_students import on_items, standard_abilities
 
 MST, SAME_MODEL, BEST_MODEL = "mst", "same_model", "best_model"
@@ -83,12 +85,13 @@ def simulate_design(
         numbers, start = np.arange(start, start + len(batch.truth)), start + len(batch.truth)
         query, ids = queries[numbers], np.array([f"{name} {number}" for number in numbers])
         luck = uniform(mix(batch.pool.student_keys[:, None], -1 - torch.arange(query.shape[1], device=model.device)))
-        columns = {"correct": (luck < model.linearize(batch.truth, query)[0].sigmoid()).to(torch.int8)}
+        credit, columns = simulated_credit(model, batch.truth, query, luck).flatten().cpu().numpy(), {}
+        outcomes = Outcomes(credit, ~bank.has_partial_credit[drawn[numbers].ravel()])
         for sittings in test.run(batch.pool, batch.answer):
             columns[f"after_{sittings.stage}"] = model.predict(sittings.belief, query)
         columns["squared_error"] = (sittings.belief.ability - batch.truth[:, 0]).square()[:, None].expand_as(query)
         flat = {column: values.flatten().cpu().numpy() for column, values in columns.items()}
-        predictions.append(pd.DataFrame({"student_id": ids.repeat(query.shape[1])} | flat))
+        predictions.append(pd.DataFrame({"student_id": ids.repeat(query.shape[1])} | outcomes.columns | flat))
         row, place = sittings.was_asked.cpu().numpy().nonzero()
         traces.append(pd.DataFrame({"student_id": ids[row], "item_id": sittings.asked_items.cpu().numpy()[row, place]}))
     return pd.concat(predictions, ignore_index=True), pd.concat(traces, ignore_index=True)
@@ -104,8 +107,10 @@ def margins(designs: Iterable[tuple[str, dict[str, pd.DataFrame]]], students: pd
     for design, methods in designs:
         for method, predictions in methods.items():
             last = predictions.filter(like="after_").iloc[:, -1].rename("after_0")
-            metrics = resampled_metrics(predictions[["student_id", "correct"]].join(last), seed, students=students)
-            final |= {(design, method, name): metrics[name][:, 0] for name in ("accuracy", "auc")}
+            metrics = resampled_metrics(
+                predictions.filter(["student_id", "correct", "credit"]).join(last), seed, students=students
+            )
+            final |= {(design, method, name): metrics[name][:, 0] for name in ("accuracy", "auc", "log_loss")}
             if "squared_error" in predictions:
                 errors = resampled_means(predictions[["squared_error"]], predictions["student_id"], seed, students)
                 final[design, method, "rmse"] = np.sqrt(errors[:, 0])

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from uats_pipeline.administration.interfaces import StoppingRule
 from uats_pipeline.administration.sittings import StopReason
-from uats_pipeline.evaluation.metrics import log_losses, placements
+from uats_pipeline.evaluation.metrics import log_losses, on_binary_items, placements
 from uats_pipeline.models.overall import NormalEstimate
-from uats_pipeline.simulation.replay import chances_by_length
+from uats_pipeline.simulation.replay import Outcomes, chances_by_length
 from uats_pipeline.stopping.settings import StoppingSettings
 
 _TRIED = {
@@ -69,9 +69,9 @@ def variable_length_tests(
     is_free[student, traces["question"].tolist()] = torch.tensor(may_end)
     is_free[:, -1] = True
     final = steps[0, torch.arange(len(student_ids)), torch.from_numpy(np.bincount(student))]
-    chances, correct = chances_by_length(predictions), predictions["correct"].to_numpy(bool)
+    chances, outcomes = chances_by_length(predictions), Outcomes.of(predictions)
     owner = student_ids.get_indexer(predictions["student_id"])
-    fixed = [placements(chance, correct).mean() for chance in chances]
+    fixed = [on_binary_items(placements, chance, outcomes) for chance in chances]
     base = replace(settings, min_questions=min(settings.min_questions, test_length))
     tried = [replace(base, rule=rule, **{option: value}) for rule, (option, each) in _TRIED.items() for value in each]  # type: ignore[arg-type]
     rows = []
@@ -88,9 +88,9 @@ def variable_length_tests(
                 "never_stop": float((reasons == StopReason.LENGTH_REACHED).float().mean()),
                 "standard_error": float(error.mean()),
                 "same_side": float(((ability >= settings.cut) == (final >= settings.cut)).float().mean()),
-                "auc": placements(chance, correct).mean(),
+                "auc": on_binary_items(placements, chance, outcomes),
                 "auc_at_fixed_length": np.interp(mean_length, range(len(fixed)), fixed),
-                "log_loss": log_losses(chance, correct).mean(),
+                "log_loss": log_losses(chance, outcomes.credit).mean(),
             }
         )
     return pd.DataFrame(rows)

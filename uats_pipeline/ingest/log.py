@@ -1,16 +1,18 @@
 """The response log: what every reader produces and every later stage consumes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from uats_pipeline.errors import UatsError
+
 RESPONSE_SCHEMA = pa.schema(
     [
         pa.field("student_id", pa.string(), metadata={"doc": "As written in the source"}),
         pa.field("item_id", pa.string(), metadata={"doc": "As written in the source"}),
-        pa.field("correct", pa.int8(), metadata={"doc": "1 for full credit, otherwise 0"}),
+        pa.field("correct", pa.int8(), metadata={"doc": "1 for full marks, or for credit_needed if that is set"}),
         pa.field("response_time_s", pa.float64(), metadata={"doc": "Empty if unknown or unusable"}),
         pa.field("order", pa.float64(), metadata={"doc": "Sorts a student's responses; empty if unknown"}),
         pa.field("group", pa.string(), metadata={"doc": "The student's group; empty if unknown"}),
@@ -24,6 +26,34 @@ RESPONSE_SCHEMA = pa.schema(
 AUDIT_COLUMNS = ["kind", "reason", "rows", "example"]
 SET_ASIDE_COLUMNS = ["file", "row", "student_id", "item_id", "value", "reason"]
 SOURCE_COLUMNS = ["file", "read_as", "encoding", "remarks", "about_students"]
+_ROUNDING = 1e-6
+
+
+def is_partial(credit: np.ndarray) -> np.ndarray:
+    """An answer's credit is its mark as a share of the maximum."""
+    return (credit > _ROUNDING) & (credit < 1 - _ROUNDING)
+
+
+def reaches(credit: np.ndarray, credit_needed: float | None) -> np.ndarray:
+    """Whether it counts as correct."""
+    return credit >= (credit_needed or 1) - _ROUNDING
+
+
+def credit_of(responses: pd.DataFrame) -> np.ndarray:
+    """It is `correct` itself, as whole numbers, unless some answer has partial credit."""
+    correct = responses["correct"].to_numpy(np.int8)
+    if "score" not in responses:
+        return correct
+    credit = responses["score"].to_numpy(float) / responses["max_score"].to_numpy(float)
+    if (outside := (credit < 0) | (credit > 1 + _ROUNDING)).any():
+        item_id, score, maximum = responses[["item_id", "score", "max_score"]].iloc[outside.argmax()]
+        raise UatsError(f"Item '{item_id}' has the mark {score:g}, which is not from 0 to {maximum:g}.")
+    partial = is_partial(credit)
+    return np.where(partial, credit, correct) if partial.any() else correct
+
+
+def max_scores(items: pd.DataFrame) -> np.ndarray:
+    return items["max_score"].fillna(1).to_numpy(float) if "max_score" in items else np.ones(len(items))
 
 
 def no_options(responses: int) -> pd.Categorical:
@@ -46,6 +76,7 @@ class ResponseLog:
         set_aside: One row per row set aside, with its place in the source and the reason.
         sources: One row per file or sheet, with its layout, its encoding and `remarks` on how it was understood.
             `about_students` holds those that name students.
+        credit_needed: If it was set, every item is right or wrong, as `correct` says.
     """
 
     responses: pd.DataFrame
@@ -53,6 +84,13 @@ class ResponseLog:
     audit: pd.DataFrame
     set_aside: pd.DataFrame
     sources: pd.DataFrame
+    credit_needed: float | None = field(default=None, kw_only=True)
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """Those of `responses` that say how much each answer counts for."""
+        has_marks = self.credit_needed is None and "score" in self.responses
+        return ["correct", *["score", "max_score"] * has_marks]
 
     def statistics(self) -> dict[str, float]:
         """The size of the log, as datasets are usually described."""
@@ -66,5 +104,6 @@ class ResponseLog:
             "responses_per_student": responses / students,
             "responses_per_item": responses / len(self.items),
             "share_correct": float(self.responses["correct"].mean()),
+            "share_partial": float(is_partial(credit_of(self.responses[["item_id", *self.outcome_columns]])).mean()),
             "share_timed": float(self.responses["response_time_s"].count() / responses),
         }

@@ -40,7 +40,7 @@ class ReadSettings(Settings):
     blank: Literal["missing", "wrong"] = "missing"
     missing_codes: OneOrMore[str] = Field(default_factory=list)
     max_score: float = Field(1.0, gt=0)
-    credit_needed: float = Field(1.0, gt=0, le=1)
+    credit_needed: float | None = Field(None, gt=0, le=1)
     max_time_s: float = Field(3600.0, gt=0)
     max_unreadable_share: float = Field(0.01, ge=0, le=1)
 

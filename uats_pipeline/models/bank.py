@@ -10,7 +10,9 @@ from torch import Tensor
 
 from uats_pipeline.base.devices import resolve_device
 from uats_pipeline.errors import UatsError, listed
+from uats_pipeline.ingest.log import max_scores
 from uats_pipeline.models.interface import Convergence, ResponseModel
+from uats_pipeline.models.marks.categories import Categories
 from uats_pipeline.models.registry import MODELS
 
 
@@ -38,8 +40,9 @@ class Bank:
         model: The response model's registered name.
         structure: The options of its own that it was fitted with.
         parameters: One row per item: `item_id`, the model's parameters and their standard errors,
-            `responses`, `proportion_correct`, `flag` and `skills`. Edit a value, or drop or reorder rows, and
-            whatever uses the bank follows.
+            `responses`, `proportion_correct` (the mean share of the marks), `flag` and `skills`. An item with partial
+            credit has `step_1`, `step_2` and so on, and its `difficulty` is their mean. Edit a value, or drop or
+            reorder rows, and whatever uses the bank follows.
         items: The same rows of the log's item table, with any enemies and attributes.
         weights: The tensors that calibration gave.
         item_prior: The estimated distribution of item parameters; empty under ``prior=None``.
@@ -74,6 +77,42 @@ class Bank:
         target = resolve_device(device)
         weights = self.as_edited().weights
         return MODELS[self.model].build({name: value.to(target, dtype) for name, value in weights.items()})
+
+    @property
+    def has_partial_credit(self) -> np.ndarray:
+        """For each item."""
+        categories = Categories.of_weights(self.weights)
+        return categories.is_partial.numpy() if categories else np.zeros(len(self), dtype=bool)
+
+    @property
+    def marks_worth(self) -> np.ndarray:
+        """What each item adds to a raw score: its maximum mark, or 1 in a bank whose items are all right or wrong."""
+        return max_scores(self.items) if "floors" in self.weights else np.ones(len(self))
+
+    @property
+    def curve_slopes(self) -> np.ndarray:
+        """Each item's discrimination or, with partial credit, that of the 2PL curve nearest its expected mark.
+
+        A slope per step is smaller in an item of many steps. These can be compared across all items.
+        """
+        slopes = self.parameters["discrimination"].to_numpy()
+        if not self.has_partial_credit.any():
+            return slopes
+        model = self.response_model()
+        of_credit = model.linearize(model.prior(1).mean, torch.arange(len(self))[None])[1][0, :, 0]
+        return np.where(self.has_partial_credit, of_credit.numpy(), slopes)
+
+    def require_same_maxima(self, items: pd.DataFrame, has_partial_credit: np.ndarray) -> None:
+        """For the item table of some answers. A partial mark means nothing under another maximum."""
+        ours = pd.Index(self.parameters["item_id"]).get_indexer(items["item_id"])
+        stated, known = max_scores(items), max_scores(self.items)[ours]
+        has_marks = self.has_partial_credit[ours] | (has_partial_credit & ("max_score" in self.items))
+        for item in np.flatnonzero((ours >= 0) & has_marks & (stated != known)):
+            raise UatsError(
+                f"Item '{items['item_id'].iloc[item]}' is marked out of {stated[item]:g} in these answers, and out of "
+                f"{known[item]:g} in the bank. Give each item's max_score in an item table. An item whose marking has "
+                "changed needs a new id."
+            )
 
     @property
     def is_edited(self) -> bool:

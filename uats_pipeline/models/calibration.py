@@ -34,7 +34,9 @@ def calibrate(
 
     Args:
         log: The result of `read_responses`.
-        model: `1pl`, `2pl`, `3pl`, `mirt` or `neuralcdm`. The default is the anchor's, or else `2pl`.
+        model: `1pl`, `2pl`, `3pl`, `grm`, `mirt` or `neuralcdm`. The default is the anchor's, or else `2pl`. An item
+            with partial credit follows the partial credit model under `1pl`, its generalized form under `2pl` and
+            `3pl`, the graded response model under `grm`, and the sequential model under `mirt`.
         anchor: An earlier bank whose scale to keep (fixed-parameter calibration; Kim, 2006). Its items keep their
             parameters unless the log shows that they have drifted, and the log's other items are fitted against
             them. The result has the items of both, and its `cohort` has the students' own mean and spread and the
@@ -85,7 +87,7 @@ def calibrate(
 
 def _fit_anew(responses: ResponseMatrix, model: str, options: FitOptions) -> Bank:
     fit, items = MODELS[model].fit(responses, options), responses.item_table
-    parameters = item_table(items, fit.parameters, responses.item_outcomes)
+    parameters = item_table(items, fit.parameters, responses.item_credit())
     described = parameters, items, fit.weights, fit.item_prior, fit.convergence
     return Bank(model, options.structure, *described, covariance=fit.covariance)
 

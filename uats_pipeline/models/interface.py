@@ -1,7 +1,8 @@
 """What the test loop, the selectors and the trainer may ask of a response model.
 
 Shapes: S students, K items per student, D ability dimensions. Wherever a method takes `items`, they are
-indices into the bank, shaped (S, K), or (1, K) when all students share them.
+indices into the bank, shaped (S, K), or (1, K) when all students share them. An answer is given as
+its credit: the mark as a share of the item's maximum, which is 0 or 1 for an item that is right or wrong.
 """
 
 import math
@@ -12,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from uats_pipeline.models.marks.scheme import MarkCurves
 from uats_pipeline.models.matrix import ResponseMatrix
 
 
@@ -51,20 +53,45 @@ class ResponseModel(Protocol[ModelPosterior]):
     @property
     def device(self) -> torch.device: ...
 
+    @property
+    def has_partial_credit(self) -> bool:
+        """Whether any item has more than two categories of mark."""
+
     def prior(self, students: int) -> ModelPosterior:
         """The belief before any answer."""
 
-    def update(self, belief: ModelPosterior, items: Tensor, correct: Tensor, weights: Tensor) -> ModelPosterior:
-        """The belief after the answers `correct`, all (S, K). Differentiable in `weights`; 0 ignores one."""
+    def update(self, belief: ModelPosterior, items: Tensor, credit: Tensor, weights: Tensor) -> ModelPosterior:
+        """The belief after answers with this `credit`, all (S, K). Differentiable in `weights`; 0 ignores one."""
 
     def predict(self, belief: ModelPosterior, items: Tensor) -> Tensor:
-        """The chance of a right answer, averaged over the belief, (S, K)."""
+        """The expected credit, or chance of a right answer, averaged over the belief, (S, K)."""
+
+    def mark_chances(self, belief: ModelPosterior, items: Tensor) -> Tensor:
+        """The chance of each category, averaged over the belief, (S, K, C). It is 0 for those that an item lacks."""
+
+    def mark_curves(self, ability: Tensor, items: Tensor) -> MarkCurves:
+        """Each category at `ability` (S, D)."""
+
+    def category(self, items: Tensor, credit: Tensor) -> Tensor:
+        """The number of each answer's category, from 0."""
 
     def linearize(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """The logit of a right answer at `ability` (S, D), and its gradient: (S, K) and (S or 1, K, D)."""
+        """The logit of the expected credit at `ability` (S, D), and its gradient: (S, K) and (S or 1, K, D)."""
 
     def anticipate(self, belief: ModelPosterior, items: Tensor) -> tuple[Tensor, Tensor]:
         """`w` (S, K) and `a` (S or 1, K, D): an answer is expected to take ``w S a a' S`` off the covariance S."""
+
+
+def trials(model: ResponseModel, ability: Tensor, items: Tensor) -> Tensor | float:
+    """How many right-or-wrong answers, with the logit that `linearize` gives, each item's mark is worth."""
+    return model.mark_curves(ability, items).trials if model.has_partial_credit else 1.0
+
+
+def simulated_credit(model: ResponseModel, ability: Tensor, items: Tensor, luck: Tensor) -> Tensor:
+    """Answers by the model. `luck` (S, K) is uniform between 0 and 1."""
+    if model.has_partial_credit:
+        return model.mark_curves(ability, items).draw(luck)
+    return (luck < model.linearize(ability, items)[0].sigmoid()).float()
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from torch import Tensor
 from uats_pipeline.base.hashing import mix, text_keys
 from uats_pipeline.base.ids import are_among
 from uats_pipeline.errors import UatsError
-from uats_pipeline.ingest.log import ResponseLog
+from uats_pipeline.ingest.log import ResponseLog, credit_of, is_partial
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,20 @@ class ResponseMatrix:
         item_table: The log's items. Their row numbers are the item indices.
         offsets: Student `s` owns the responses ``offsets[s]:offsets[s + 1]``.
         item: The item index of each response.
-        correct: 0 or 1 for each response.
+        credit: Each response's mark as a share of the maximum. Whole numbers in a log with no partial credit.
+        has_partial_credit: For each item: whether it has any in the whole log, of which this may be a part.
     """
 
     student_ids: pd.Index
     item_table: pd.DataFrame
     offsets: np.ndarray
     item: np.ndarray
-    correct: np.ndarray
+    credit: np.ndarray
+    has_partial_credit: np.ndarray
 
     @classmethod
     def from_log(cls, log: ResponseLog) -> "ResponseMatrix":
-        return cls.from_tables(log.responses, log.items)
+        return cls.from_tables(log.responses[["student_id", "item_id", *log.outcome_columns]], log.items)
 
     @classmethod
     def from_tables(cls, responses: pd.DataFrame, items: pd.DataFrame) -> "ResponseMatrix":
@@ -48,12 +50,15 @@ class ResponseMatrix:
         item = items_found.result()
         if item.null_count:
             raise UatsError("The log has responses to items that are missing from its item table.")
-        # Stored as 1 and 2, because a sparse matrix may drop zeros.
-        outcome = responses["correct"].to_numpy(np.int8) + 1
+        # Stored with 1 added, because a sparse matrix may drop zeros.
+        outcome = credit_of(responses) + 1
         rows = sparse.csr_array((outcome, (student, item.to_numpy())), (len(student_ids), len(items)))
         if rows.nnz != len(outcome):
             raise UatsError("The log repeats a student and item. Read it with read_responses first.")
-        return cls(student_ids, items.reset_index(drop=True), rows.indptr, rows.indices, rows.data - 1)
+        credit, has_partial_credit = rows.data - 1, np.zeros(len(items), dtype=bool)
+        if credit.dtype != np.int8:
+            credit, has_partial_credit[rows.indices[is_partial(credit)]] = credit.astype(np.float32), True
+        return cls(student_ids, items.reset_index(drop=True), rows.indptr, rows.indices, credit, has_partial_credit)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,22 +75,30 @@ class ResponseMatrix:
         return np.repeat(np.arange(len(self.student_ids)), self.counts)
 
     @cached_property
+    def correct(self) -> np.ndarray:
+        """For each response: 1 for full marks, and otherwise 0."""
+        return self.credit if self.credit.dtype == np.int8 else (self.credit == 1).view(np.int8)
+
+    @cached_property
     def student_keys(self) -> Tensor:
         return text_keys(self.student_ids.tolist())
 
     @cached_property
     def item_outcomes(self) -> np.ndarray:
-        """Wrong and right answers to each item, (items, 2)."""
-        return self.outcomes_of(slice(None))
+        """Answers short of full marks, and those with full marks, to each item, (items, 2)."""
+        return np.bincount(2 * self.item + self.correct, minlength=2 * self.shape[1]).reshape(-1, 2)
+
+    def item_credit(self, chosen: np.ndarray | None = None) -> np.ndarray:
+        """The credit missed and the credit earned on each item, (items, 2), in all responses or the chosen ones."""
+        if chosen is None and self.credit.dtype == np.int8:
+            return self.item_outcomes
+        item, credit = (values if chosen is None else values[chosen] for values in (self.item, self.credit))
+        return np.stack([np.bincount(item, part, self.shape[1]) for part in (1 - credit, credit)], axis=1)
 
     @property
     def is_answered(self) -> np.ndarray:
         """For each item."""
         return self.item_outcomes.sum(1) > 0
-
-    def outcomes_of(self, chosen: np.ndarray | slice) -> np.ndarray:
-        """The same, among these responses."""
-        return np.bincount((2 * self.item + self.correct)[chosen], minlength=2 * self.shape[1]).reshape(-1, 2)
 
     def of_students(self, student_ids: pd.Series | pd.Index) -> "ResponseMatrix":
         """The rows of these students. Every item keeps its index."""
@@ -105,7 +118,7 @@ class ResponseMatrix:
             student_ids=self.student_ids[chosen],
             offsets=np.concatenate([[0], np.cumsum(self.counts[chosen])]),
             item=self.item[kept],
-            correct=self.correct[kept],
+            credit=self.credit[kept],
         )
 
     def blocks(self, size: int, per_student: int = 0) -> list["ResponseMatrix"]:
@@ -117,9 +130,14 @@ class ResponseMatrix:
     def _between(self, start: int, stop: int) -> "ResponseMatrix":
         offsets = self.offsets[start : stop + 1]
         kept = slice(offsets[0], offsets[-1])
-        return ResponseMatrix(
-            self.student_ids[start:stop], self.item_table, offsets - offsets[0], self.item[kept], self.correct[kept]
-        )
+        rows = self.student_ids[start:stop], self.item_table, offsets - offsets[0]
+        return ResponseMatrix(*rows, self.item[kept], self.credit[kept], self.has_partial_credit)
+
+    def regrouped(self, times: np.ndarray, item: np.ndarray, correct: np.ndarray, items: int) -> "ResponseMatrix":
+        """The same students with other, nameless items, of which each response gives this many `times`."""
+        offsets = np.concatenate([[0], np.cumsum(times)])[self.offsets]
+        answers = item.astype(np.int32), correct.astype(np.int8), np.zeros(items, dtype=bool)
+        return ResponseMatrix(self.student_ids, pd.DataFrame(index=range(items)), offsets, *answers)
 
     def of_items(self, chosen: np.ndarray) -> "ResponseMatrix":
         """The columns of these items, numbered anew. Students who answered none of them are left out."""
@@ -130,14 +148,17 @@ class ResponseMatrix:
             self.item_table[chosen].reset_index(drop=True),
             np.concatenate([[0], np.cumsum(counts[counts > 0])]),
             (np.cumsum(chosen, dtype=self.item.dtype) - 1)[self.item[kept]],
-            self.correct[kept],
+            self.credit[kept],
+            self.has_partial_credit[chosen],
         )
 
     def on_items(self, item_table: pd.DataFrame) -> "ResponseMatrix":
         """The answers to the items of another table that is sorted by id, numbered as they are there."""
         index = pd.Index(item_table["item_id"]).get_indexer(self.item_table["item_id"])
         kept = self if (index >= 0).all() else self.of_items(index >= 0)
-        return replace(kept, item_table=item_table, item=index[index >= 0].astype(self.item.dtype)[kept.item])
+        index, has_partial_credit = index[index >= 0].astype(self.item.dtype), np.zeros(len(item_table), dtype=bool)
+        has_partial_credit[index] = kept.has_partial_credit
+        return replace(kept, item_table=item_table, item=index[kept.item], has_partial_credit=has_partial_credit)
 
     def count_per_student(self, flags: np.ndarray) -> np.ndarray:
         """How many of each student's responses are flagged."""

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from uats_pipeline.models.interface import Estimate, ResponseModel
+from uats_pipeline.models.interface import Estimate, ResponseModel, trials
 from uats_pipeline.models.mirt.uncertain_answer import attenuation
 
 
@@ -19,13 +19,17 @@ class NormalEstimate(Estimate):
 
 
 def overall_curves(model: ResponseModel, abilities: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-    """The chance of a right answer, and the information about overall ability, both (abilities, items).
+    """The expected credit, and the information about overall ability, both (abilities, items).
 
     `abilities` is (A, D), or (A,) for the overall one alone. The other dimensions vary as in the population.
     """
     if abilities.ndim == 1:
         abilities = torch.nn.functional.pad(abilities[:, None], (0, model.prior(1).mean.shape[1] - 1))
     logit, gradient = model.linearize(abilities, items[None])
-    flattening = attenuation(gradient[..., 1:].square().sum(-1))
+    other_variance, worth = gradient[..., 1:].square().sum(-1), trials(model, abilities, items[None])
+    flattening = attenuation(other_variance)
     chance = (flattening * logit).sigmoid()
-    return chance, chance * (1 - chance) * (flattening * gradient[..., 0]).square()
+    variance = chance * (1 - chance)
+    # The steps of one item share the other dimensions, which limits what more of them can tell.
+    worth = worth / (1 + (worth - 1) * variance * other_variance)
+    return chance, worth * variance * (flattening * gradient[..., 0]).square()

@@ -43,6 +43,7 @@ MODEL_ENTRIES = {
     "1pl": ModelEntry("uats_pipeline.models.logistic.family:ONE_PARAMETER"),
     "2pl": ModelEntry("uats_pipeline.models.logistic.family:TWO_PARAMETER"),
     "3pl": ModelEntry("uats_pipeline.models.logistic.family:THREE_PARAMETER"),
+    "grm": ModelEntry("uats_pipeline.models.logistic.family:GRADED"),
     "mirt": ModelEntry(
         "uats_pipeline.models.mirt.family:MIRT",
         {

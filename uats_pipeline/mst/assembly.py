@@ -65,7 +65,7 @@ def assemble(
     modules = pd.DataFrame(layout[module] + 1, columns=["panel", "stage", "module"]).assign(
         item_id=ids.array.take(item), target=targets[module], information=information[module, item]
     )
-    return Panels(modules, cut_table(model, modules, item), settings.routing, solver)
+    return Panels(modules, cut_table(bank, modules, item), settings.routing, solver)
 
 
 def _targets(width: int) -> np.ndarray:

@@ -16,7 +16,7 @@ class Panels:
         modules: One row per item in a module: `panel`, `stage`, `module`, `item_id`, the module's `target`
             ability, and the item's `information` there.
         cuts: One row per `panel`, `route` so far (such as ``1-2``) and `module` of the next `stage`. A student
-            goes to the last one whose `ability_from`, or whose `score_from` right answers in all, they reach.
+            goes to the last one whose `ability_from`, or whose `score_from` marks in all, they reach.
         solver: Its `status`, its `gap`, and the `least_information` of any module.
     """
 

@@ -37,7 +37,7 @@ class PanelSelector:
         points = model.prior(len(_COMPARED_AT)).mean.clone()
         points[:, 0] = points.new_tensor(_COMPARED_AT)
         logit, _ = model.linearize(points, torch.arange(len(context.bank), device=model.device)[None])
-        self._curves = logit.T.contiguous()
+        self._curves, self._worth = logit.T.contiguous(), points.new_tensor(context.bank.marks_worth)
 
     def scores(self, sittings: Sittings) -> Tensor:
         module, candidates = self.module_items(sittings), sittings.pool.items
@@ -60,11 +60,15 @@ class PanelSelector:
         route = module
         # Routing by ability does not depend on the route, so only its last step matters.
         for stage in range(max(sittings.stage, 1) if self._by_ability else 1, sittings.stage + 1):
-            right = sittings.answers[:, : stage * self.design.module_length].sum(1)
-            standing = sittings.belief.ability if self._by_ability else right
+            standing = sittings.belief.ability if self._by_ability else self._raw_score(sittings, stage)
             module = (standing[:, None] >= self._starts[stage - 1][panel, route]).sum(1) - 1
             route = route * widths[stage] + module
         return panel, module
+
+    def _raw_score(self, sittings: Sittings, stages: int) -> Tensor:
+        marks = (sittings.answers * self._worth[sittings.asked_items])[:, : stages * self.design.module_length]
+        # Thirds of a maximum must add up to whole marks.
+        return marks.sum(1) + 1e-4
 
 
 def multistage_test(context: SelectorContext, panels: Panels, constraints: Constraints | None = None) -> AdaptiveTest:

@@ -11,6 +11,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Sittings
+from uats_pipeline.models.interface import trials
 from uats_pipeline.simulation.batches import ReplayBatch
 from uats_pipeline.stopping.fixed_length import FixedLength
 from uats_pipeline.training.bilevel import BilevelSearch
@@ -74,14 +75,16 @@ class SoftProblem:
         patient = replace(self._settings, inner_steps=_STEPS_TO_CONVERGE)
         optimum = descend(model, before, candidates, answers, weights.detach(), patient)
         correct, counted = torch.cat([before.answers, answers], dim=1), torch.cat([before.was_asked, weights], dim=1)
-        logit, slope = model.linearize(optimum, torch.cat([before.asked_items, candidates], dim=1))
+        items, start = torch.cat([before.asked_items, candidates], dim=1), before.belief.mean
+        # The inner problem takes the logits as linear about its start.
+        logit, slope = model.linearize(start, items)
+        logit, counted = logit + slope[..., 0] * (optimum - start), counted * trials(model, start, items)
         chance, slope = logit.sigmoid(), slope[..., 0]
         curvature = 1 + (counted * chance * (1 - chance) * slope.square()).sum(1, keepdim=True)
         ability = optimum - (optimum + (counted * (chance - correct) * slope).sum(1, keepdim=True)) / curvature.detach()
-        logit, _ = model.linearize(ability, query.items)
-        return binary_cross_entropy_with_logits(
-            logit, query.correct.to(logit), query.present.to(logit), reduction="sum"
-        )
+        logit, slope = model.linearize(start, query.items)
+        logit = logit + slope[..., 0] * (ability - start)
+        return binary_cross_entropy_with_logits(logit, query.credit.to(logit), query.present.to(logit), reduction="sum")
 
     def _gradient(self, loss: Tensor) -> Tensor:
         parameters = list(self._search.network.parameters())

@@ -9,7 +9,7 @@ from typing import Any
 
 from uats_pipeline.errors import UatsError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 _CHECKSUM = "checksum"
 

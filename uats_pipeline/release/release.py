@@ -26,6 +26,7 @@ from uats_pipeline.mst.panels import Panels
 from uats_pipeline.mst.routing import multistage_test
 from uats_pipeline.release.bundle import MANIFEST, Bundle
 from uats_pipeline.release.inventory import LIVE, PRETEST
+from uats_pipeline.release.marking import Marking
 from uats_pipeline.release.packing import unpack_bank, unpack_panels
 from uats_pipeline.release.pretest import Pretest
 from uats_pipeline.release.scores import score_log
@@ -63,6 +64,7 @@ class Release:
         self._context = SelectorContext(self.bank, self.bank.response_model(), self._plan["seed"])
         # A release from before this key keeps the rule that it was made with, so that its sittings end as they did.
         self._trusts_prior = self._plan.get("trusts_prior", True)
+        self.marking = Marking.of(self._items, self.manifest["settings"]["credit_needed"], self.bank)
         self._tests: dict[tuple[str, bool], AdaptiveTest] = {}
 
     @property
@@ -120,13 +122,14 @@ class Release:
 
         Args:
             log: The result of `read_responses`.
-            blanks: On a fixed form a blank was omitted, and counts as a wrong answer. In an adaptive log or a booklet
+            blanks: On a fixed form a blank was omitted, and earns no marks. In an adaptive log or a booklet
                 design it was not shown. By default, the pattern of the blanks says which.
 
         Returns:
             One row per student: `ability`, `standard_error`, the numbers of `responses` used, of items `omitted` and
             of responses `ignored` because their item is not live, and a `status`. A student with no usable answer
-            has no ability, unless `blanks` is "omitted".
+            has no ability, unless `blanks` is "omitted". `person_fit` is standard normal for answers that follow the
+            model, and a score is `unusual` where it is so low that the score should not be trusted.
         """
         self._require_unedited()
         return score_log(self, log, blanks)
@@ -192,7 +195,7 @@ class Release:
     def _sitting(self, ticket: Ticket) -> Sitting:
         self._require_unedited()
         test = self.test(ticket.test, whole_bank=ticket.available is None)
-        return Sitting(test, ticket, self.item_ids, self._index, self._pretest)
+        return Sitting(test, ticket, self.item_ids, self._index, self._pretest, self.marking)
 
     def _require_unedited(self) -> None:
         if self.bank.is_edited:

@@ -11,8 +11,9 @@ from uats_pipeline.errors import UatsError
 from uats_pipeline.ingest.cleaning.rows import REASONS, Fate
 from uats_pipeline.ingest.log import ResponseLog
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.scoring.full_record import full_record_abilities
+from uats_pipeline.scoring.full_record import full_record_scores
 from uats_pipeline.scoring.omissions import omissions
+from uats_pipeline.scoring.person_fit import UNUSUAL_BELOW
 
 if TYPE_CHECKING:
     from uats_pipeline.release.release import Release
@@ -27,18 +28,20 @@ def score_log(release: "Release", log: ResponseLog, blanks: str | None) -> pd.Da
     if blanks not in (None, "omitted", "not shown"):
         raise UatsError(f"blanks is {blanks!r}. Use 'omitted' or 'not shown', or leave it out.")
     is_known = log.responses["item_id"].isin(release.item_ids)
-    answers = log.responses.loc[is_known, [*_PAIR, "correct"]]
+    answers = release.marking.counted(log, is_known)
     omitted = _omitted(release, log, answers, blanks)
-    used = ResponseMatrix.from_tables(pd.concat([answers, omitted.assign(correct=0)]), release.bank.items)
-    ability, error = full_record_abilities(release.test().model, used)
-    table = pd.DataFrame({"ability": ability, "standard_error": error}, used.student_ids)
+    no_marks = omitted.assign(correct=0, score=0.0, max_score=1.0)[answers.columns]
+    used = ResponseMatrix.from_tables(pd.concat([answers, no_marks]), release.bank.items)
+    table = full_record_scores(release.test().model, used)
+    fit = table.pop("person_fit")
     aside = log.set_aside
     only_set_aside = aside["student_id"][(aside["reason"] != REASONS[Fate.SUMMARY]) & (aside["item_id"] != "")].dropna()
     everyone = pd.Index(pd.concat([log.responses["student_id"], only_set_aside[only_set_aside != ""]]).unique())
     table = table.reindex(everyone.sort_values().rename("student_id"))
     for name, rows in (("responses", answers), ("omitted", omitted), ("ignored", log.responses[~is_known])):
         table[name] = rows["student_id"].value_counts().reindex(table.index, fill_value=0)
-    return table.assign(status=np.where(table["ability"].notna(), "scored", "no data")).reset_index()
+    table = table.assign(status=np.where(table["ability"].notna(), "scored", "no data"), person_fit=fit)
+    return table.assign(unusual=table["person_fit"] < UNUSUAL_BELOW).reset_index()
 
 
 def _omitted(release: "Release", log: ResponseLog, answers: pd.DataFrame, blanks: str | None) -> pd.DataFrame:
@@ -60,7 +63,8 @@ def _omitted(release: "Release", log: ResponseLog, answers: pd.DataFrame, blanks
 def _are_sittings(release: "Release", answers: pd.DataFrame) -> bool:
     """Whether no record is longer than one of the release's tests, and the first holds all that the test would ask."""
     counts = answers["student_id"].value_counts(sort=False)
-    record = answers[answers["student_id"] == counts.index[0]].set_index("item_id")["correct"]
+    record = answers[answers["student_id"] == counts.index[0]].set_index("item_id")
+    record = record["score"] / record["max_score"] if "score" in record else record["correct"]
     is_in_doubt = False
     for kind in release.tests:
         test = release.test(kind)
@@ -73,7 +77,7 @@ def _are_sittings(release: "Release", answers: pd.DataFrame) -> bool:
             continue
         sitting = release.start(release.item_ids, test=kind, student=counts.index[0])
         while (waiting := sitting.next_items()) and waiting[0] in record:
-            sitting.answer(waiting[0], record[waiting[0]])
+            sitting.answer(waiting[0], score=record[waiting[0]] * release.marking.maxima[waiting[0]])
         if sitting.finished:
             return True
         is_random = test.constraints.top_k > 1 or test.constraints.admission is not None

@@ -12,10 +12,12 @@ import torch
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool, StopReason, Testlet
 from uats_pipeline.errors import UatsError, listed
+from uats_pipeline.release.marking import Answer, Marking
 from uats_pipeline.release.pretest import Pretest
+from uats_pipeline.scoring.person_fit import person_fit
 
-_FORMAT = 1
-StageAnswers = dict[str, bool | None]
+_FORMAT = 2
+StageAnswers = dict[str, Answer | None]
 """A stage's items in the order asked, each with its answer, or None while there is none."""
 
 
@@ -36,7 +38,7 @@ class Ticket:
     @classmethod
     def parse(
         cls, saved: str | bytes, release: str, bank_size: int, pretest_ids: list[str]
-    ) -> "tuple[Ticket, list[StageAnswers]]":
+    ) -> "tuple[Ticket, list[dict[str, Any]]]":
         try:
             record = json.loads(saved)
             if record["format"] > _FORMAT:
@@ -64,7 +66,13 @@ class Sitting:
 
     @torch.inference_mode()
     def __init__(
-        self, test: AdaptiveTest, ticket: Ticket, item_ids: list[str], index: dict[str, int], pretest: Pretest
+        self,
+        test: AdaptiveTest,
+        ticket: Ticket,
+        item_ids: list[str],
+        index: dict[str, int],
+        pretest: Pretest,
+        marking: Marking,
     ) -> None:
         self._test, self._ticket, self._item_ids, self._index = test, ticket, item_ids, index
         # The loop needs a slot even when nothing is available.
@@ -75,7 +83,7 @@ class Sitting:
         self._stages: list[StageAnswers] = []
         self._waiting: list[str] = []
         self._open: Testlet | None = None
-        self._pretest, self._unseeded = pretest, dict(ticket.pretest)
+        self._pretest, self._unseeded, self._marking = pretest, dict(ticket.pretest), marking
         self._reason = int(self._state.stop_reason)
 
     @property
@@ -96,19 +104,32 @@ class Sitting:
         return self._state.belief.standard_error.item()
 
     @property
+    @torch.inference_mode()
+    def person_fit(self) -> float:
+        """Standard normal for answers that follow the model, and far below zero for ones that fit no one ability."""
+        state = self._state
+        return person_fit(self._test.model, state.belief, state.asked_items, state.answers, state.was_asked).item()
+
+    @property
     def answers(self) -> dict[str, bool]:
-        return {item_id: right for stage in self._stages for item_id, right in stage.items() if right is not None}
+        """Whether each item so far was answered correctly. `responses` has the marks."""
+        return {item_id: answer.correct for item_id, answer in self._answers.items()}
+
+    @property
+    def _answers(self) -> dict[str, Answer]:
+        return {item_id: answer for stage in self._stages for item_id, answer in stage.items() if answer}
 
     @property
     def responses(self) -> pd.DataFrame:
         """The answers so far, pretest items included, as rows of a log: `student_id`, `item_id`, `correct`, `order`.
 
-        A sitting that was started with no `student` has an id of its own.
+        There are `score` and `max_score` too if any item has marks, and `option` and `response_time_s` if they were
+        given. A sitting that was started with no `student` has an id of its own.
         """
-        answers, student = self.answers, self._ticket.student
-        columns = {"item_id": pd.array(list(answers), str), "correct": np.array(list(answers.values()), np.int8)}
+        student, rows = self._ticket.student, self._marking.rows(self._answers)
         student_id = f"sitting-{self._ticket.key:x}" if student is None else student
-        return pd.DataFrame({"student_id": student_id, **columns, "order": np.arange(len(answers)) + 1})
+        rows.insert(0, "student_id", student_id)
+        return rows
 
     def next_items(self) -> list[str]:
         """The items of the current stage that await an answer, in any order. Asking twice changes nothing."""
@@ -131,21 +152,39 @@ class Sitting:
         self._stages.append(dict.fromkeys(item_ids))
         self._waiting = item_ids
 
-    def answer(self, item_id: str, correct: bool) -> None:
+    def answer(
+        self,
+        item_id: str,
+        correct: bool | None = None,
+        *,
+        score: float | None = None,
+        option: str | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """Record the answer to one of `next_items`. Give `correct` or `score`.
+
+        Args:
+            correct: True is full marks, and False is none.
+            score: The mark, from 0 to the item's maximum.
+            option, seconds: What the student chose, and how long it took. They go into `responses`, and are not scored.
+
+        Raises:
+            UatsError: If the item is not waiting, or the mark is outside its range. Nothing is changed.
+        """
         item_id, waiting = str(item_id), self.next_items()
         if item_id not in waiting:
             if item_id in self.answers:
                 raise UatsError(f"Item '{item_id}' has been answered already, and an answer cannot be changed.")
             state = "The sitting is finished" if self.finished else f"It is waiting for: {listed(waiting)}"
             raise UatsError(f"Item '{item_id}' was not asked. {state}.")
-        if not isinstance(correct, int | float | np.bool_ | np.number) or correct not in (0, 1):
-            raise UatsError(f"correct is {correct!r}. It must be True or False.")
         stage = self._stages[-1]
-        stage[item_id] = bool(correct)
+        stage[item_id] = self._marking.answer(item_id, correct, score, option, seconds)
         self._waiting.remove(item_id)
         if self._waiting or self._open is None:
             return
-        outcomes = [float(bool(right)) for each, right in stage.items() if each in self._index]
+        outcomes = [
+            self._marking.credit(each, answer) for each, answer in stage.items() if answer and each in self._index
+        ]
         outcomes += [0.0] * (self._open.slots.shape[1] - len(outcomes))
         with torch.inference_mode():
             self._state = self._test.record(self._state, self._open, torch.tensor([outcomes]))
@@ -156,7 +195,7 @@ class Sitting:
 
     @torch.inference_mode()
     def predict(self, item_ids: Iterable[str]) -> np.ndarray:
-        """The chance of a right answer to each. An item that the bank lacks gets the mean over the bank."""
+        """The chance of a right answer to each, or its expected share of the marks. An unknown item gets the mean."""
         wanted = [item_ids] if isinstance(item_ids, str) else item_ids
         chances = self._test.model.predict(self._state.belief, torch.arange(len(self._item_ids))[None])[0].double()
         return np.append(chances.numpy(), chances.mean())[[self._index.get(str(each), -1) for each in wanted]]
@@ -164,7 +203,7 @@ class Sitting:
     def to_json(self) -> str:
         """For `Release.resume`. It holds the answers, so keep it where the student cannot edit it."""
         # The key is text, because JSON numbers lose digits in some languages; and pairs keep their order anywhere.
-        stages = [list(stage.items()) for stage in self._stages]
+        stages = [[(item, answer and answer.saved()) for item, answer in stage.items()] for stage in self._stages]
         return json.dumps({"format": _FORMAT, **vars(self._ticket), "key": str(self._ticket.key), "stages": stages})
 
     @torch.inference_mode()
@@ -190,9 +229,11 @@ class Sitting:
                 self._state, self._open = self._test.give(self._state, slot, is_asked)
             self._stages.append(dict.fromkeys(stage))
             self._waiting = list(stage)
-            for item_id, correct in stage.items():
-                if correct is not None:
-                    self.answer(item_id, correct)
+            for item_id, saved in stage.items():
+                if isinstance(saved, dict) and saved.keys() <= set(Answer._fields):
+                    self.answer(item_id, **saved)
+                elif saved is not None:
+                    self.answer(item_id, saved)
 
 
 def _not_a_sitting() -> UatsError:

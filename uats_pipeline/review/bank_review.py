@@ -1,4 +1,4 @@
-"""Which items a psychometrician should look at, judged on a 2PL bank from all students."""
+"""The item analysis, and which items to look at first. It rests on a 2PL bank from all students."""
 
 from dataclasses import dataclass
 
@@ -7,42 +7,63 @@ import pandas as pd
 
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.review.classical import Form
+from uats_pipeline.review.dependence import Dependence
 from uats_pipeline.review.dif import SIGNIFICANCE, differential_functioning
+from uats_pipeline.review.groups import LEAST_FOR_MODEL
 from uats_pipeline.review.item_fit import fit_items
+from uats_pipeline.review.options import likely_keys, option_tables
+from uats_pipeline.review.residuals import Residuals
+from uats_pipeline.scoring.full_record import full_record_scores
+from uats_pipeline.scoring.person_fit import UNUSUAL_BELOW
 
 FLAGS = {
     "miskeyed": "Abler students get it wrong more often: discrimination is below 0 by more than its error.",
     "weak": "It tells little of ability: discrimination is under a third of the median. Check its key too.",
     "misfitting": "Its data stray from its curve: RMSD above 0.05, with p below 0.001.",
     "dif": "It works differently between groups: ETS category B or C, with a q-value below 0.05.",
-    "extreme": "Over 98% of its answers are right, or under 2%.",
+    "dependent": "Its residuals go with another item's: Q3 is more than 0.2 above the mean, and significantly so.",
+    "extreme": "It earns over 98% of its marks, or under 2%.",
     "thin": "Fewer than 30 responses, so its parameters lean on the prior.",
 }
-_CURVES_SHOWN = 9
+_THIN = 30
 
 
 @dataclass(frozen=True)
 class BankReview:
-    """Attributes:
-    bank_review: One row per item, the most doubtful first: parameters, fit, and a column for each of `FLAGS`.
-        `dif` is empty for an item that could not be tested.
-    dif: One row per item and group that could be tested.
-    item_curves: One row per ability band of the first few items, with the share `observed` right.
-    scale: As `ItemFit.scale`.
+    """`docs/item-analysis.md` describes the columns.
+
+    Attributes:
+        bank_review: One row per item, the most doubtful first: parameters, statistics, and a column for each of
+            `FLAGS`. `dif` is empty for an item that could not be tested.
+        dif: One row per item and group that could be tested.
+        item_curves: One row per item and ability band.
+        scale: As `ItemFit.scale`.
+        options, option_curves: One row per option of an item, and one per option and ability band.
+        item_pairs, dimensions: As in `Dependence`.
+        test_statistics: One row.
+        students: One row per student, with their person fit.
     """
 
     bank_review: pd.DataFrame
     dif: pd.DataFrame
     item_curves: pd.DataFrame
     scale: pd.DataFrame
+    options: pd.DataFrame
+    option_curves: pd.DataFrame
+    item_pairs: pd.DataFrame
+    dimensions: pd.DataFrame
+    test_statistics: pd.DataFrame
+    students: pd.DataFrame
 
 
 def is_miskeyed(parameters: pd.DataFrame) -> pd.Series:
     return parameters["discrimination"] + parameters["discrimination_se"] < 0
 
 
-def is_weak(parameters: pd.DataFrame, median_slope: float) -> pd.Series:
-    return (parameters["discrimination"] < median_slope / 3) & ~is_miskeyed(parameters)
+def is_weak(bank: Bank, compared_with: np.ndarray | slice = slice(None)) -> np.ndarray:
+    slopes = bank.curve_slopes
+    return (slopes < pd.Series(slopes[compared_with]).median() / 3) & ~is_miskeyed(bank.parameters).to_numpy()
 
 
 def unfair_items(dif: pd.DataFrame) -> pd.Series:
@@ -50,29 +71,50 @@ def unfair_items(dif: pd.DataFrame) -> pd.Series:
     return dif["item_id"][(dif["category"] != "A") & (dif["q_value"] < SIGNIFICANCE)]
 
 
-def review_bank(responses: ResponseMatrix, bank: Bank, groups: pd.Series) -> BankReview:
-    fit = fit_items(responses, bank)
-    dif = differential_functioning(responses, fit.abilities, groups)
-    table = pd.concat([bank.parameters.drop(columns="flag"), fit.statistics()], axis=1)
-    table = table.assign(
-        miskeyed=is_miskeyed(table),
-        weak=is_weak(table, table["discrimination"].median()),
-        misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
-        dif=table["item_id"].isin(unfair_items(dif)).astype("boolean").where(table["item_id"].isin(dif["item_id"])),
-        extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
-        thin=table["responses"] < 30,
-    )
-    order = ["miskeyed", "weak", "misfitting", "dif", "thin", "extreme", "fit_p"]
-    rising = [name in ("thin", "fit_p") for name in order]
-    table = table.loc[table.fillna({"dif": False}).sort_values(order, ascending=rising, kind="stable").index]
+def review_bank(
+    responses: ResponseMatrix, bank: Bank, groups: pd.Series, details: pd.DataFrame | None = None
+) -> BankReview:
+    """`details` has a row for each response, in order, with any of its `option` and `response_time_s`."""
+    details = pd.DataFrame() if details is None else details
+    fit, model, ids = fit_items(responses, bank), bank.response_model(), bank.parameters["item_id"]
+    residuals, form = Residuals.of(model, responses, fit.abilities), Form.of(responses, bank)
+    rest = form.rest if form.is_fixed else residuals.ability_without(fit.abilities, fit.errors)
+    dif, dependence = differential_functioning(responses, fit.abilities, groups), Dependence.of(model, responses)
+    options, option_curves = option_tables(responses, details.get("option"), rest, fit)
 
-    shown = table.index[:_CURVES_SHOWN]
-    curves = pd.DataFrame(
-        {
-            "item_id": np.repeat(table["item_id"].to_numpy()[:_CURVES_SHOWN], fit.attempts.shape[1]),
-            "ability": fit.band_ability[shown].ravel(),
-            "attempts": fit.attempts[shown].ravel(),
-            "observed": fit.observed[shown].ravel(),
-        }
+    is_thin = bank.parameters["responses"] < _THIN
+    statistics = [
+        form.item_statistics(rest, details.get("response_time_s")),
+        residuals.mean_squares().mask(is_thin),
+        fit.statistics(),
+    ]
+    table = pd.concat([bank.parameters.drop(columns="flag"), *statistics], axis=1)
+    keys = likely_keys(options, ids[is_miskeyed(table)])
+    dependent = dependence.item_pairs.query("dependent")[["item_id", "other_item_id"]].to_numpy().ravel()
+    table = table.assign(
+        likely_key=keys.reindex(ids).to_numpy(),
+        miskeyed=is_miskeyed(table),
+        weak=is_weak(bank),
+        misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
+        dif=ids.isin(unfair_items(dif)).astype("boolean").where(ids.isin(dif["item_id"])),
+        dependent=ids.isin(dependent),
+        extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
+        thin=is_thin,
+    ).astype({"likely_key": str})
+    order = ["miskeyed", "likely_key", "weak", "misfitting", "dif", "dependent", "thin", "extreme", "fit_p"]
+    ranked = table.fillna({"dif": False}).assign(likely_key=table["likely_key"].notna())
+    ranked = ranked.sort_values(order, ascending=[name in ("thin", "fit_p") for name in order], kind="stable")
+
+    students = full_record_scores(model, responses).reset_index(names="student_id")
+    summary = form.summary() | {"marginal_reliability": fit.marginal_reliability, "dimensions": dependence.count}
+    scale = fit.scale
+    if responses.shape[0] < LEAST_FOR_MODEL:
+        summary["marginal_reliability"], students["person_fit"] = np.nan, np.nan
+        scale = scale.assign(standard_error=np.nan)
+    return BankReview(
+        *(table.loc[ranked.index].reset_index(drop=True), dif, fit.curves(ids), scale, options, option_curves),
+        item_pairs=dependence.item_pairs,
+        dimensions=dependence.dimensions,
+        test_statistics=pd.DataFrame([summary]),
+        students=students.assign(marks=form.totals, unusual=students["person_fit"] < UNUSUAL_BELOW),
     )
-    return BankReview(table.reset_index(drop=True), dif, curves[curves["attempts"] >= 1], fit.scale)

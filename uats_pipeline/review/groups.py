@@ -5,6 +5,8 @@ import pandas as pd
 # A smaller group's figures would be noise, and could point at individuals.
 LEAST_STUDENTS = 20
 MOST_GROUPS = 12
+LEAST_FOR_MODEL = 100
+"""With fewer students, a review gives classical figures, and few that rest on the response model."""
 
 
 def reportable_groups(responses: pd.DataFrame) -> pd.Series:

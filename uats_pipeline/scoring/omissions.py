@@ -37,7 +37,7 @@ def omissions(
     cells = pd.concat([answers.assign(correct=1), blanks.assign(correct=0)], ignore_index=True)
     items = pd.DataFrame({"item_id": cells["item_id"].drop_duplicates().sort_values()})
     listed = ResponseMatrix.from_tables(cells, items)
-    counts, students = listed.count_per_student(listed.correct), listed.shape[0]
+    counts, students = listed.count_per_student(listed.credit), listed.shape[0]
     if not counts.any():
         return blanks
     is_complete = students >= _LEAST_STUDENTS and np.median(counts) >= _NEARLY_COMPLETE * len(items)

@@ -35,11 +35,9 @@ class ResidualBalance(nn.Module):
             self.penalty * (-_GAIN / (1 + sittings.place) ** 0.5)
         )
 
-    def fit(self, products: ResponseProducts, chance: Tensor) -> None:
-        """From the chance of each training response, at its student's estimate."""
-        score, information = (
-            products.present * values for values in (products.outcomes - chance, chance * (1 - chance))
-        )
+    def fit(self, products: ResponseProducts, credit: Tensor, chance: Tensor) -> None:
+        """From the credit of each training response, and that expected at its student's estimate."""
+        score, information = (products.present * values for values in (credit - chance, chance * (1 - chance)))
         vectors, values = residual_directions([(products, score, information)], _FACTORS)
         # Each direction counts by how far it stands above the next ones, which are noise.
         count = min(_FACTORS, len(values) - 1)

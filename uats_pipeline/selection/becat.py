@@ -12,7 +12,10 @@ _CELLS_AT_ONCE = 2**19
 
 
 class BecatSelector:
-    """Minimise ``sum_i min over asked j of D(i, j)``, where i runs over the student's pool, or a sample of 64."""
+    """Minimise ``sum_i min over asked j of D(i, j)``, where i runs over the student's pool, or a sample of 64.
+
+    An item with partial credit stands as one that is right or wrong, with the same expected credit and information.
+    """
 
     def __init__(self, context: SelectorContext) -> None:
         self._model, self._salt = context.model, salt("becat", context.seed)
@@ -25,6 +28,8 @@ class BecatSelector:
         # The asked items go after the candidates, so that one pass finds the distances to both.
         items = torch.cat([pool.items.expand(len(asked), -1), asked], dim=1)
         logit, gradient = self._model.linearize(sittings.belief.mean, items)
+        if self._model.has_partial_credit:
+            gradient = gradient * self._model.mark_curves(sittings.belief.mean, items).trials.sqrt()[..., None]
         rows = max(_CELLS_AT_ONCE // (items.shape[1] * sampled.shape[1]), 1) if items.is_cpu else len(items)
         parts = (part.split(rows) for part in (items, logit.sigmoid(), gradient, sampled, draws > 0, counted))
         return torch.cat([-_uncovered(*part) for part in zip(*parts, strict=True)])

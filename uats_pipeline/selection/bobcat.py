@@ -12,7 +12,7 @@ _HIDDEN = 256
 
 
 class BobcatNetwork(nn.Module):
-    """The state has an entry for each item: 1 if right, -1 if wrong, and 0 if not asked."""
+    """The state has an entry for each item: from -1 for no marks to 1 for full marks, and 0 if not asked."""
 
     def __init__(self, items: int) -> None:
         super().__init__()

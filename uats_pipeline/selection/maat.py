@@ -16,7 +16,7 @@ _MOST_COMPARED = 2048
 class MaatSelector:
     """Of the 10 items of largest expected model change, the one that adds most to ``sum_k w_k c_k / (c_k + 1)``.
 
-    The expected change is ``p |g(1)| + (1 - p) |g(0)|``, and c_k counts the asked items of skill k. Ties in coverage
+    The expected change is the mean of ``|g(mark)|``, and c_k counts the asked items of skill k. Ties in coverage
     go to the larger change, which is all there is to go by in a bank with no skills.
     """
 
@@ -33,8 +33,9 @@ class MaatSelector:
         self.skill_weights = totals * density.new_tensor([0.0, *(1 / q_matrix.sum(0))])
 
     def scores(self, sittings: Sittings) -> Tensor:
-        logit, gradient = self._model.linearize(sittings.belief.mean, sittings.pool.items)
-        change = torch.where(sittings.eligible, 2 * logit.sigmoid() * (-logit).sigmoid() * gradient.norm(dim=-1), -1)
+        curves = self._model.mark_curves(sittings.belief.mean, sittings.pool.items)
+        change = (curves.chances * curves.scores.abs()).sum(0) * curves.direction.norm(dim=-1)
+        change = torch.where(sittings.eligible, change, -1)
         slots = change.topk(min(SHORTLIST, change.shape[1])).indices
         gain = self._coverage_gain(sittings, sittings.pool.items_at(slots))
         rank = gain.argsort(dim=1, descending=True, stable=True).argsort(dim=1)

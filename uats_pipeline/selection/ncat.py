@@ -1,4 +1,7 @@
-"""NCAT (Zhuang et al., 2022): a Q-network that attends to the right and the wrong answers, and across them."""
+"""NCAT (Zhuang et al., 2022): a Q-network that attends to the right and the wrong answers, and across them.
+
+It has no third list for partial credit, so half the marks or more count as right. The ability still uses every mark.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +48,7 @@ class NcatNetwork(nn.Module):
     def forward(self, asked: Tensor, answers: Tensor, was_asked: Tensor, candidates: Tensor) -> Tensor:
         """The Q-value of each candidate. Both lists run over all the places, each masking what is not its own."""
         tokens = pad(asked + 1, (1, 0))
-        in_right, in_wrong = (pad(was_asked & (answers == outcome), (1, 0), value=True) for outcome in (1, 0))
+        in_right, in_wrong = (pad(was_asked & side, (1, 0), value=True) for side in (answers >= 0.5, answers < 0.5))
         (right, right_attended), (wrong, wrong_attended) = self.right(tokens, in_right), self.wrong(tokens, in_wrong)
         conflict = self.contradiction(right) @ wrong.mT
         pooled = [

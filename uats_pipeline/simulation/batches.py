@@ -18,7 +18,7 @@ class Query:
     """Held-back responses, each (S, K). `present` is False for padding."""
 
     items: Tensor
-    correct: Tensor
+    credit: Tensor
     present: Tensor
 
 
@@ -66,7 +66,7 @@ def replay_batches(
             assured=int(support.counts[students].min()),
         )
         to_predict = _query(responses, held_back, present, device)
-        answers = to_device(responses.correct[in_pool], torch.float32)
+        answers = to_device(responses.credit[in_pool], torch.float32)
         batches.append(ReplayBatch(students, pool, answers, to_predict, held_back[present]))
     return batches
 
@@ -81,7 +81,7 @@ def record_batches(responses: ResponseMatrix, device: torch.device) -> Iterator[
 
 
 def _query(responses: ResponseMatrix, positions: np.ndarray, present: np.ndarray, device: torch.device) -> Query:
-    parts = responses.item[positions].astype(np.int64), responses.correct[positions].astype(np.float32), present
+    parts = responses.item[positions].astype(np.int64), responses.credit[positions].astype(np.float32), present
     return Query(*(torch.from_numpy(part).to(device) for part in parts))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,11 +22,33 @@ class ReplayResult:
     """Attributes:
     traces: One row per question asked.
     predictions: One row per query response: `student_id`, `item_id`, `correct`, and the chance of a right
-        answer `after_0`, `after_1`, ... stages. In a CAT, a stage is one question.
+        answer `after_0`, `after_1`, ... stages. In a CAT, a stage is one question. In a log with partial credit,
+        those are the expected credit, and `credit` is filled for the items that have it.
     """
 
     traces: pd.DataFrame
     predictions: pd.DataFrame
+
+
+class Outcomes(NamedTuple):
+    """Each predicted response's `credit`, and whether its item `is_binary`: right or wrong in the whole log."""
+
+    credit: np.ndarray
+    is_binary: np.ndarray
+
+    @classmethod
+    def of(cls, predictions: pd.DataFrame) -> "Outcomes":
+        correct = predictions["correct"].to_numpy(bool)
+        if "credit" not in predictions:
+            return cls(correct, np.ones(len(correct), dtype=bool))
+        is_binary = predictions["credit"].isna().to_numpy()
+        return cls(np.where(is_binary, correct, predictions["credit"]), is_binary)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Those of a table of predictions."""
+        partial = {} if self.is_binary.all() else {"credit": np.where(self.is_binary, np.nan, self.credit)}
+        return {"correct": (self.credit == 1).view(np.int8), **partial}
 
 
 class Replay:
@@ -56,16 +79,16 @@ class Replay:
         predictions = {
             "student_id": responses.student_ids[responses.student[positions]],
             "item_id": item_ids.array.take(responses.item[positions]),
-            "correct": responses.correct[positions],
+            **self._outcomes(positions).columns,
             **{f"after_{stages}": column[order] for stages, column in enumerate(chances)},
         }
         students = np.concatenate([batch.students for batch in self.batches])
         student_ids = responses.student_ids[np.sort(students)].rename("student_id")
         return ReplayResult(
-            Trace.join(traces, np.argsort(students)).table(student_ids, item_ids), pd.DataFrame(predictions)
+            Trace.join(traces, np.argsort(students)).table(student_ids, responses.item_table), pd.DataFrame(predictions)
         )
 
-    def predict(self, test: AdaptiveTest) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def predict(self, test: AdaptiveTest) -> tuple[np.ndarray, Outcomes, np.ndarray]:
         """With no tables built: the query responses' chances, their outcomes, and the questions asked before each.
 
         The first and the last are (1 + stages, responses).
@@ -74,7 +97,11 @@ class Replay:
         trace = Trace.join(traces)
         asked = np.stack([(trace.was_asked & (trace.stage <= stage)).sum(1) for stage in range(len(chances))])
         repeats = torch.cat([batch.query.present.sum(1) for batch in self.batches]).cpu().numpy()
-        return chances, self.responses.correct[positions].astype(bool), asked.astype(np.int16).repeat(repeats, axis=1)
+        return chances, self._outcomes(positions), asked.astype(np.int16).repeat(repeats, axis=1)
+
+    def _outcomes(self, positions: np.ndarray) -> Outcomes:
+        responses = self.responses
+        return Outcomes(responses.credit[positions], ~responses.has_partial_credit[responses.item[positions]])
 
     @torch.inference_mode()
     def _run(self, test: AdaptiveTest) -> tuple[list[Trace], np.ndarray, np.ndarray]:

@@ -33,7 +33,7 @@ class SimulatedTests:
     """One test per given ability, in the same order."""
 
     _trace: Trace
-    _item_ids: pd.Series
+    _items: pd.DataFrame
 
     @property
     def estimates(self) -> np.ndarray:
@@ -53,13 +53,16 @@ class SimulatedTests:
 
     @cached_property
     def traces(self) -> pd.DataFrame:
-        """One row per question: `test`, `question`, `stage`, `item_id`, `correct`, `ability`, `standard_error`."""
-        return self._trace.table(pd.RangeIndex(len(self._trace.items), name="test"), self._item_ids)
+        """One row per question: `test`, `question`, `stage`, `item_id`, `correct`, `ability`, `standard_error`.
+
+        With partial credit, there are `score` and `max_score` too.
+        """
+        return self._trace.table(pd.RangeIndex(len(self._trace.items), name="test"), self._items)
 
     @property
     def exposure(self) -> dict[str, float]:
         """`max_exposure`, `overlap` and `unused_share`."""
-        return exposure_statistics(self.traces["test"], self.traces["item_id"], len(self._item_ids))
+        return exposure_statistics(self.traces["test"], self.traces["item_id"], len(self._items))
 
 
 def simulate(
@@ -103,7 +106,7 @@ def simulate(
     test = AdaptiveTest(model, SELECTORS[selector](SelectorContext(bank, model, seed)), stopping, testlet_size, limits)
     test = with_exposure_cap(test, constraints.max_exposure, len(bank), like_these)
     traces = [batch.take(test) for batch in on_items(model, items, truth, salt("simulated students", seed))]
-    return SimulatedTests(Trace.join(traces), bank.parameters["item_id"])
+    return SimulatedTests(Trace.join(traces), bank.items)
 
 
 def _full_abilities(abilities: np.ndarray, dimensions: int, seed: int) -> Tensor:

@@ -12,7 +12,7 @@ from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool
 from uats_pipeline.base.devices import LEAST_CELLS_PER_STUDENT, cells_per_batch
 from uats_pipeline.base.hashing import mix, uniform
-from uats_pipeline.models.interface import ResponseModel
+from uats_pipeline.models.interface import ResponseModel, simulated_credit
 from uats_pipeline.simulation.traces import Trace
 
 # Students who share their items need no copy each of the items' parameters, so on the CPU more of them fit a batch.
@@ -29,8 +29,7 @@ class VirtualStudents:
 
     def answer(self, slots: Tensor) -> Tensor:
         items = self.pool.items_at(slots)
-        logit, _ = self.model.linearize(self.truth, items)
-        return (uniform(mix(self.pool.student_keys[:, None], items)) < logit.sigmoid()).float()
+        return simulated_credit(self.model, self.truth, items, uniform(mix(self.pool.student_keys[:, None], items)))
 
     @torch.inference_mode()
     def take(self, test: AdaptiveTest) -> Trace:

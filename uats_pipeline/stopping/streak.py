@@ -1,4 +1,4 @@
-"""Stop after some right answers in a row, as many tutors do."""
+"""Stop after some right answers in a row, as many tutors do. Only full marks count as right."""
 
 from dataclasses import dataclass
 
@@ -15,4 +15,6 @@ class RightInARow(FixedLength):
 
     def _early(self, progress: Progress) -> tuple[StopReason, Tensor]:
         from_the_end = progress.was_asked.flip(1).cumsum(1).flip(1)
-        return StopReason.RIGHT_IN_A_ROW, (progress.answers * (from_the_end <= self.streak)).sum(1) >= self.streak
+        return StopReason.RIGHT_IN_A_ROW, ((progress.answers == 1) & (from_the_end <= self.streak)).sum(
+            1
+        ) >= self.streak

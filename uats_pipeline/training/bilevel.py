@@ -81,7 +81,7 @@ class _UatsSearch(BilevelSearch):
             logit, _ = self.model.linearize(
                 abilities[:, None], torch.tensor(sample.item, device=device).long()[:, None]
             )
-            balance.fit(products, logit[:, 0].sigmoid().to(abilities))
+            balance.fit(products, torch.from_numpy(sample.credit).to(abilities), logit[:, 0].sigmoid().to(abilities))
         return super().train_epoch(responses, test_length, epoch)
 
 

@@ -23,14 +23,14 @@ def query_loss(
 
     `candidates`, `answers` and `weights` are (S, K). The result is differentiable in `weights`.
     """
-    correct, present = query.correct.to(weights), query.present.to(weights)
+    credit, present = query.credit.to(weights), query.present.to(weights)
     if settings.inner == "model":
         chance = model.predict(model.update(before.belief, candidates, answers, weights), query.items)
-        return binary_cross_entropy(chance.clamp(1e-6, 1 - 1e-6), correct, present, reduction="sum")
+        return binary_cross_entropy(chance.clamp(1e-6, 1 - 1e-6), credit, present, reduction="sum")
     moved = descend(model, before, candidates, answers, weights, settings) - before.belief.mean
     logit, gradient = model.linearize(before.belief.mean, query.items)
     logit = logit + _along(gradient, moved)
-    return binary_cross_entropy_with_logits(logit, correct, present, reduction="sum")
+    return binary_cross_entropy_with_logits(logit, credit, present, reduction="sum")
 
 
 def descend(
@@ -45,16 +45,18 @@ def descend(
 
     The standard normal prior makes the inner loss strongly convex. The loss grows steeper with each answer,
     so steps are scaled by the belief's covariance, which lets one step size serve the whole test.
-    Logits are taken as linear in ability about the start. That is exact without guessing or NeuralCDM.
+    Logits are taken as linear in ability about the start. That is exact without guessing, partial credit or NeuralCDM.
     """
     items = torch.cat([before.asked_items, candidates], dim=1)
-    correct = torch.cat([before.answers, answers.to(weights)], dim=1)
+    credit = torch.cat([before.answers, answers.to(weights)], dim=1)
     weights = torch.cat([before.was_asked.to(weights), weights], dim=1)
     step = settings.inner_step_size * before.belief.covariance
     start = ability = before.belief.mean
     logit, gradient = model.linearize(start, items)
+    if model.has_partial_credit:
+        weights = weights * model.mark_curves(start, items).trials
     for _ in range(settings.inner_steps):
-        residual = weights * ((logit + _along(gradient, ability - start)).sigmoid() - correct)
+        residual = weights * ((logit + _along(gradient, ability - start)).sigmoid() - credit)
         ability = ability - _along(step, ability + _along(gradient.mT, residual))
     return ability
 

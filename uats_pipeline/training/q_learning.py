@@ -101,7 +101,7 @@ def _play(test: AdaptiveTest, batch: ReplayBatch, width: int) -> tuple[_Tests, T
     query, losses, asked_at = batch.query, [], torch.full_like(batch.pool.items, -1, dtype=torch.int16)
     for last in test.run(batch.pool, batch.answer):
         chance = test.model.predict(last.belief, query.items).clamp(1e-6, 1 - 1e-6)
-        losses.append(binary_cross_entropy(chance, query.correct, query.present.float(), reduction="none").sum(1))
+        losses.append(binary_cross_entropy(chance, query.credit, query.present.float(), reduction="none").sum(1))
         asked_at += last.eligible
     loss = torch.stack(losses, dim=1)
     rewards = -_REWARD_SCALE * loss.diff(dim=1) / query.present.sum(1, keepdim=True)

@@ -11,11 +11,11 @@ from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.interfaces import Selector
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.base.hashing import salt
-from uats_pipeline.evaluation.metrics import log_losses, placements
+from uats_pipeline.evaluation.metrics import log_losses, on_binary_items, placements
 from uats_pipeline.models.interface import ResponseModel
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.simulation.query import QUERY_SHARE, query_flags
-from uats_pipeline.simulation.replay import Replay
+from uats_pipeline.simulation.replay import Outcomes, Replay
 from uats_pipeline.stopping.fixed_length import FixedLength
 
 # Few students give a noisy loss, so they are replayed on several splits until there are this many predictions.
@@ -60,10 +60,12 @@ class Validation:
 
     def judge(self, test: AdaptiveTest, question_cost: float = 0.0) -> Verdict:
         """Each question asked so far adds its cost to the loss."""
-        parts = [replay.predict(test) for replay in self.replays]
-        chances, correct, questions = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-        losses = log_losses(chances[1:], correct).mean(0) + question_cost * questions[1:].mean(0)
+        parts = [(chances, *known, asked) for chances, known, asked in (each.predict(test) for each in self.replays)]
+        chances, credit, is_binary, questions = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+        losses = log_losses(chances[1:], credit).mean(0) + question_cost * questions[1:].mean(0)
         student = np.concatenate([replay.query_students for replay in self.replays])
         sums = {"loss": np.bincount(student, losses), "responses": np.bincount(student)}
         by_student = pd.DataFrame({"student_id": self._student_ids[: student.max() + 1], **sums})
-        return Verdict(float(losses.mean()), float(placements(chances[-1], correct).mean()), by_student)
+        return Verdict(
+            float(losses.mean()), on_binary_items(placements, chances[-1], Outcomes(credit, is_binary)), by_student
+        )

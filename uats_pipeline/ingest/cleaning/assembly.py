@@ -14,11 +14,18 @@ from uats_pipeline.ingest.cleaning.attempts import choose_responses
 from uats_pipeline.ingest.cleaning.cells import BLANKS, folded, usual_spellings
 from uats_pipeline.ingest.cleaning.rows import REASONS, Fate, SourceRows
 from uats_pipeline.ingest.layouts.skills import split_skills
-from uats_pipeline.ingest.log import AUDIT_COLUMNS, RESPONSE_SCHEMA, SET_ASIDE_COLUMNS, ResponseLog, no_options
+from uats_pipeline.ingest.log import (
+    AUDIT_COLUMNS,
+    RESPONSE_SCHEMA,
+    SET_ASIDE_COLUMNS,
+    ResponseLog,
+    is_partial,
+    no_options,
+    reaches,
+)
 from uats_pipeline.ingest.settings import ReadSettings
 
 _LABELS = ("student", "item", "outcome", "skill", "group", "option", "key")
-_ROUNDING = 1e-6
 
 
 def assemble(
@@ -30,7 +37,7 @@ def assemble(
     locate = _Locator(parts, frame)
 
     credit = frame["credit"].to_numpy()[kept]
-    notes = {"partial credit": (credit > _ROUNDING) & (credit < 1 - _ROUNDING)}
+    notes = {"partial credit": is_partial(credit)}
     seconds = _kept_numbers(frame, "seconds", kept)
     if "seconds" in frame:
         notes["time empty or unreadable"] = np.isnan(seconds)
@@ -48,7 +55,7 @@ def assemble(
     with ThreadPoolExecutor() as pool:
         ids = pool.map(lambda name: _text(frame[name].array, kept), ("student", "item"))
         marks, options = pool.submit(_marks, frame, kept, credit), pool.submit(_options, frame, kept)
-        correct, groups = (credit >= settings.credit_needed - _ROUNDING).view(np.int8), _groups(frame, kept)
+        correct, groups = reaches(credit, settings.credit_needed).view(np.int8), _groups(frame, kept)
     columns = [*ids, correct, seconds, order, groups, *marks.result(), options.result()]
     responses = pd.DataFrame(dict(zip(RESPONSE_SCHEMA.names, columns, strict=True)), copy=False)
 
@@ -76,6 +83,7 @@ def assemble(
         pd.DataFrame(audit, columns=AUDIT_COLUMNS),
         locate.table(aside, fates[aside]),
         sources,
+        credit_needed=settings.credit_needed,
     )
 
 

@@ -20,7 +20,7 @@ _WORDS = {
 }
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 _MARK_OF_MAXIMUM = re.compile(r"(\S+?) ?/ ?(\d+(?:[.,]\d+)?)")
-WORDS_FOR_NOTHING = frozenset(["none", "null"])
+WORDS_FOR_NOTHING = frozenset(["none", "null", "na", "n/a"])
 """They are answers where a key has them."""
 NOT_MARKED = frozenset(["requires grading", "not yet graded", "needs grading"])
 

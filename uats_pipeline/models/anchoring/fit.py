@@ -14,12 +14,14 @@ from uats_pipeline.errors import UatsError
 from uats_pipeline.models.algebra.small_matrices import diagonals, times
 from uats_pipeline.models.anchoring.cohort import Cohort, Weighing
 from uats_pipeline.models.anchoring.drift import measure_drift, with_earlier
+from uats_pipeline.models.anchoring.earlier_steps import EarlierSteps
 from uats_pipeline.models.bank import Bank, CohortFit
 from uats_pipeline.models.interface import Convergence, FitOptions
-from uats_pipeline.models.logistic.item_prior import FLAT_VARIANCE, TYPICAL_VARIANCE, estimate_variance
+from uats_pipeline.models.logistic.item_prior import FLAT_VARIANCE, TYPICAL_MEAN, TYPICAL_VARIANCE, estimate_variance
 from uats_pipeline.models.logistic.items import LogisticWeights
 from uats_pipeline.models.logistic.parameters import item_table, model_weights, parameter_matrix, parameter_table
 from uats_pipeline.models.logistic.step_control import StepControl, largest_move
+from uats_pipeline.models.marks.steps import StepEstimates, offset_variance
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt.uncertain_answer import given_guessing
 from uats_pipeline.models.registry import MODELS
@@ -54,15 +56,19 @@ def fit_anchored(
     """
     if not can_anchor(anchor.model):
         raise UatsError(f"A {anchor.model} bank cannot be an anchor, since its items have no parameters of their own.")
+    anchor.require_same_maxima(
+        responses.item_table[responses.is_answered], responses.has_partial_credit[responses.is_answered]
+    )
     responses = responses.on_items(merged_items(responses.item_table, anchor.items))
     row = pd.Index(anchor.parameters["item_id"]).get_indexer(responses.item_table["item_id"])
     is_known = (row >= 0) & (anchor.parameters["responses"].to_numpy()[row] > 0)
     if not is_known[responses.item].any():
         raise UatsError("The log has no answer to any item of the anchor, so nothing ties it to the anchor's scale.")
     is_used = is_known[responses.item] & (False if is_used is None else is_used)
-    outcomes = responses.item_outcomes - responses.outcomes_of(is_used)
+    outcomes = responses.item_credit(~is_used)
     is_updated = is_known & (False if updated is None else updated[row])
-    fit = _Fit(responses, is_used, _Earlier.of(anchor, row, is_known, is_updated, options), options)
+    steps = EarlierSteps.of(responses, anchor, row, is_known, is_updated, options)
+    fit = _Fit(responses, is_used, _Earlier.of(anchor, row, is_known, is_updated, options), steps, options)
     fit.run(torch.from_numpy(is_known & outcomes.any(1)).to(options.device))
     return _bank(fit, anchor, responses.item_table, row, is_known, is_updated, outcomes)
 
@@ -105,6 +111,11 @@ class _Earlier:
         parameters, dimensions = parameter_matrix(anchor.weights)[index], anchor.weights["loadings"].shape[1]
         line, covariance = [0, dimensions], _covariance(anchor, parameters.shape[1], dimensions)[index]
         mean = parameters[known].mean(0)
+        if len(mean) > dimensions + 1:
+            # An item with partial credit has no guessing, and says nothing of that of the others.
+            can_be_guessed = known & ~torch.tensor(anchor.has_partial_credit[row])
+            mean[-1] = parameters[can_be_guessed, -1].mean().nan_to_num(TYPICAL_MEAN[2])
+            parameters[~can_be_guessed, -1] = mean[-1]
         slope, intercept, guessing = TYPICAL_VARIANCE if options.estimate_prior else FLAT_VARIANCE
         later = _LATER_LOADING_VARIANCE if options.estimate_prior else slope
         variance = mean.new_tensor([slope, *[later] * (dimensions - 1), intercept, guessing][: len(mean)])
@@ -144,15 +155,43 @@ def _covariance(bank: Bank, size: int, dimensions: int) -> Tensor:
 class _Fit:
     """Fits the free items and the cohort, frees the items that have drifted, and fits again until none changes side."""
 
-    def __init__(self, responses: ResponseMatrix, is_used: np.ndarray, earlier: _Earlier, options: FitOptions) -> None:
+    def __init__(
+        self,
+        responses: ResponseMatrix,
+        is_used: np.ndarray,
+        earlier: _Earlier,
+        steps: EarlierSteps | None,
+        options: FitOptions,
+    ) -> None:
         self.earlier, self._options, self._has_twins = earlier, options, bool(is_used.any())
         if self._has_twins:
             # A used answer goes to a twin of its item, which stays as it was.
             twins = responses.item_table.iloc[np.arange(responses.shape[1]).repeat(2)]
             responses = replace(responses, item_table=twins, item=2 * responses.item + is_used)
-        self.cohort, self.parameters = Cohort(responses, earlier.line[1], options.device), earlier.parameters
+            steps = steps and steps.with_twins()
+        self.cohort, self.parameters = (
+            Cohort(responses, steps.start(options.device) if steps else None, earlier.line[1], options.device),
+            earlier.parameters,
+        )
 
     def run(self, is_tested: Tensor) -> None:
+        is_slow = self._find_drift(is_tested)
+        # Drift is tested in the slope and the intercept, but an item that has drifted may have new steps too.
+        is_freed = self._with_twins(self.is_drifted & ~is_slow)
+        if (steps := self.cohort.steps) and is_freed[steps.rows].any():
+            steps.release(is_freed, offset_variance(self._options.estimate_prior))
+            self._settle(is_slow)
+
+    @property
+    def steps(self) -> StepEstimates | None:
+        found = self.cohort.step_estimates(self._with_twins(self.covariance))
+        return found.of_items(2 * torch.arange(len(self.parameters))) if found and self._has_twins else found
+
+    def _with_twins(self, values: Tensor) -> Tensor:
+        return torch.stack([values, torch.zeros_like(values)], dim=1).flatten(0, 1) if self._has_twins else values
+
+    def _find_drift(self, is_tested: Tensor) -> Tensor:
+        """Returns the drifted items that took several cohorts to show it."""
         earlier = self.earlier
         self.is_drifted = is_slow = torch.zeros_like(is_tested)
         for round_number in range(1, _ROUNDS + 1):
@@ -162,11 +201,12 @@ class _Fit:
             is_found = is_tested & (self.drift.is_found | over_time.is_found)
             if is_found.sum() > _MOST_DRIFTED * is_tested.sum():
                 self.is_suspect = is_found | self.is_drifted
-                return
+                break
             if round_number == _ROUNDS or is_found.equal(self.is_drifted):
                 self.is_suspect = self.is_drifted
-                return
+                break
             self.is_drifted, is_slow = is_found, is_found & ~self.drift.is_found
+        return is_slow
 
     def _settle(self, is_slow: Tensor) -> Weighing:
         """An item whose drift shows only over several cohorts is fitted to the evidence of them all."""
@@ -185,7 +225,8 @@ class _Fit:
             away = self.parameters - earlier.parameters
             pull = weighing.gradient + times(weighing.information, away) + kept_gradient
             move = times(self.covariance, pull) - away
-            self.convergence.add(weighing.log_likelihood, max(largest_move(move, self.covariance), weighing.change))
+            changes = largest_move(move, self.covariance), weighing.change, self.cohort.follow(self._with_twins(move))
+            self.convergence.add(weighing.log_likelihood, max(changes))
             self.parameters = self.parameters + steps.limit(move)
         return weighing
 
@@ -223,17 +264,16 @@ def _bank(
 
     share = old.parameters["proportion_correct"].fillna(0).to_numpy()
     counted = (old.parameters["responses"].to_numpy() * np.stack([1 - share, share]) * (is_known & ~is_drifted)).T
-    table = item_table(
-        items, parameter_table(parameters, covariance, dimensions), counted.round().astype(int) + outcomes
-    )
-    columns = table.columns.drop(["item_id", "skills"])
+    steps = fit.steps
+    table = item_table(items, parameter_table(parameters, covariance, dimensions, steps), counted.round(6) + outcomes)
+    columns = table.columns.drop(["item_id", "skills"]).intersection(old.parameters.columns)
     table.loc[stays, columns] = old.parameters.loc[stays, columns]
     table.loc[is_drifted & (table["flag"] == ""), "flag"] = "drifted"
-    weights = model_weights(parameters, dimensions)
-    for name, values in weights.items():
-        values[kept] = old.weights[name][kept]
+    weights = model_weights(parameters, dimensions, steps)
+    for name in weights.keys() & {"loadings", "intercept", "guessing"}:
+        weights[name][kept] = old.weights[name][kept]
 
-    drift = {"item_id": items["item_id"], "responses": outcomes.sum(1)}
+    drift = {"item_id": items["item_id"], "responses": np.rint(outcomes.sum(1)).astype(int)}
     drift |= {"shift": fit.drift.shift.cpu(), "p_value": fit.drift.p_value.cpu(), "drifted": fit.is_suspect.cpu()}
     tested = pd.DataFrame(drift)[is_known & outcomes.any(1)].reset_index(drop=True)
     return replace(

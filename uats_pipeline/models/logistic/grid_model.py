@@ -1,18 +1,23 @@
 """A one-dimensional logistic response model whose belief is the exact posterior on a grid."""
 
+import math
 from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, embedding_bag
+from torch.nn.functional import embedding, embedding_bag, threshold
 
+from uats_pipeline.models.algebra.small_matrices import quadratic_form
 from uats_pipeline.models.logistic.items import LogisticItems, log_chances
+from uats_pipeline.models.marks.scheme import MarkScheme
+from uats_pipeline.models.mirt.uncertain_answer import attenuation
 from uats_pipeline.models.overall import NormalEstimate
 
 NODES = 121
 ABILITY_LIMIT = 6.0
 # Up to this many bank items per wanted item, predicting the whole bank beats gathering rows.
 _WHOLE_BANK_RATIO = 12
+_LEAST_CHANCE = 1e-30
 
 
 class GridBelief(NormalEstimate):
@@ -40,21 +45,31 @@ class GridBelief(NormalEstimate):
 
 
 class GridModel(LogisticItems):
-    def __init__(self, loadings: Tensor, intercept: Tensor, guessing: Tensor | None = None) -> None:
-        super().__init__(loadings, intercept, guessing)
+    def __init__(
+        self, loadings: Tensor, intercept: Tensor, guessing: Tensor | None = None, marks: MarkScheme | None = None
+    ) -> None:
+        super().__init__(loadings, intercept, guessing, marks)
         grid = torch.linspace(-ABILITY_LIMIT, ABILITY_LIMIT, NODES, dtype=loadings.dtype, device=self.device)
         self._grid, self._log_prior = grid[:, None], (-grid.square() / 2).log_softmax(0)
-        logits = torch.addr(intercept[:, None], loadings[:, 0], grid)
-        log_right, log_wrong = log_chances(logits, None if guessing is None else guessing[:, None])
-        self._chance = log_right.exp()
-        # Row 2j is a wrong answer to item j, and row 2j + 1 a right one.
-        self._log_likelihood = torch.stack([log_wrong, log_right], dim=1).flatten(0, 1)
+        if marks:
+            curves = self.mark_curves(self._grid, torch.arange(len(loadings), device=self.device)[None])
+            self._chance, by_category = (
+                curves.expected.T,
+                curves.chances.clamp(min=_LEAST_CHANCE).log().permute(2, 0, 1),
+            )
+        else:
+            logits = torch.addr(intercept[:, None], loadings[:, 0], grid)
+            log_right, log_wrong = log_chances(logits, None if guessing is None else guessing[:, None])
+            self._chance, by_category = log_right.exp(), torch.stack([log_wrong, log_right], dim=1)
+        # One row for each item and category.
+        self._categories, self._log_likelihood = by_category.shape[1], by_category.flatten(0, 1).contiguous()
+        self._chance = self._chance.contiguous()
 
     def prior(self, students: int) -> GridBelief:
         return GridBelief(self._log_prior.expand(students, -1), self._grid)
 
-    def update(self, belief: GridBelief, items: Tensor, correct: Tensor, weights: Tensor) -> GridBelief:
-        rows, weights = correct.long().add(items, alpha=2), weights.type_as(self._grid)
+    def update(self, belief: GridBelief, items: Tensor, credit: Tensor, weights: Tensor) -> GridBelief:
+        rows, weights = self.category(items, credit).add(items, alpha=self._categories), weights.type_as(self._grid)
         if rows.shape[1] == 1:
             joint = torch.addcmul(belief.log_weights, weights, self._log_likelihood.index_select(0, rows.squeeze(1)))
         else:
@@ -68,3 +83,19 @@ class GridModel(LogisticItems):
         if len(self._chance) <= _WHOLE_BANK_RATIO * items.shape[1]:
             return (belief.weights @ self._chance.T).gather(1, items)
         return (belief.weights[:, None] @ embedding(items, self._chance).mT)[:, 0]
+
+    def mark_chances(self, belief: GridBelief, items: Tensor) -> Tensor:
+        table = self._log_likelihood.unflatten(0, (-1, self._categories))[items].exp()
+        chances = (table.flatten(1, 2) @ belief.weights[..., None]).view(len(belief.weights), items.shape[1], -1)
+        return threshold(chances, 2 * _LEAST_CHANCE, 0.0)
+
+    def anticipate(self, belief: GridBelief, items: Tensor) -> tuple[Tensor, Tensor]:
+        if self._marks is None:
+            answer, loadings = self._uncertain_answer(belief, items)
+            return answer.information, loadings
+        logit, loadings = self._logit(belief.mean, items)
+        variance = quadratic_form(loadings, belief.covariance)
+        logits = self._marks.step_logits(logit, items) * attenuation(variance)
+        information = self._marks.curves(logits, items, loadings, self._guessing_of(items)).information
+        # What a mark tells beyond one right or wrong answer has the diminishing return of a normal observation.
+        return information / (1 + variance * (math.pi / 8 + (information - 0.25).clamp(min=0))), loadings

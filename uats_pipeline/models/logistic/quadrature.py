@@ -11,6 +11,9 @@ from torch.nn.functional import logsigmoid, threshold
 from uats_pipeline.models.algebra.products import ResponseProducts
 from uats_pipeline.models.algebra.small_matrices import outer
 from uats_pipeline.models.logistic.items import log_chances
+from uats_pipeline.models.marks.on_grid import MarkedResponses
+from uats_pipeline.models.marks.steps import Steps
+from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt.uncertain_answer import attenuation
 
 _ABILITY_LIMIT = 5.0
@@ -24,6 +27,18 @@ def calibration_grid(responses_per_student: np.ndarray, device: torch.device) ->
     long_test = float(np.quantile(responses_per_student, 0.9))
     spacing = min(max(1.6 / math.sqrt(1 + _INFORMATION_PER_ITEM * long_test), 0.05), 0.25)
     return torch.linspace(-_ABILITY_LIMIT, _ABILITY_LIMIT, 2 * math.ceil(_ABILITY_LIMIT / spacing) + 1).to(device)
+
+
+class GridResponses:
+    """A log on a device: `products` has the answers that are right or wrong, and `marked` any others."""
+
+    def __init__(self, responses: ResponseMatrix, steps: Steps | None, device: torch.device) -> None:
+        self.marked = MarkedResponses(responses, steps) if steps else None
+        self.products = ResponseProducts(self.marked.others if self.marked else responses, device)
+        answers = responses.counts
+        if steps:
+            answers = responses.count_per_student(steps.categories.steps.numpy()[responses.item])
+        self.grid = calibration_grid(answers, device)
 
 
 @dataclass(frozen=True)
@@ -52,11 +67,13 @@ class Expectation:
     log_likelihood: Tensor
 
 
-def expectation(products: ResponseProducts, parameters: Tensor, covariance: Tensor, grid: Tensor) -> Expectation:
+def expectation(log: GridResponses, parameters: Tensor, covariance: Tensor) -> Expectation:
     """Averaged over each item's slope and intercept, which are normal with `covariance` (items, 2, 2).
 
-    With guessing, that covariance must be zero.
+    With guessing or partial credit, that covariance must be zero.
     """
+    products, marked, grid = log.products, log.marked, log.grid
+    of_marks = marked.log_likelihoods(parameters, grid) if marked else None
     slope, intercept, *guessing_logit = parameters.float().T.contiguous()
     line = torch.stack([grid, torch.ones_like(grid)], dim=1)
     flattening = attenuation(covariance.float().flatten(1) @ outer(line).flatten(1).T)
@@ -66,7 +83,7 @@ def expectation(products: ResponseProducts, parameters: Tensor, covariance: Tens
         guessing = guessing_logit[0].sigmoid()[:, None]
         log_right, log_wrong = log_chances(logits, guessing)
         joint = products.observed @ log_wrong + products.correct @ (log_right - log_wrong)
-        posterior, log_likelihood = _normalize(joint, grid)
+        posterior, log_likelihood = _normalize(joint, of_marks, grid)
         chance = log_right.exp_()
         earned = logits.sigmoid_() / chance
         basis = torch.stack([earned * grid, earned, guessing / chance], dim=-1)
@@ -74,7 +91,7 @@ def expectation(products: ResponseProducts, parameters: Tensor, covariance: Tens
     else:
         # log P = log(1 - P) + logit, so right answers enter through one weighted score per student.
         joint = (products.observed @ logsigmoid(-logits).div_(flattening)).addr_(products.correct @ slope, grid)
-        posterior, log_likelihood = _normalize(joint, grid)
+        posterior, log_likelihood = _normalize(joint, of_marks, grid)
         chance, basis = logits.sigmoid_(), line[None]
         scored = torch.stack([products.correct_t @ (posterior @ grid), products.right_answers], dim=1)
         log_likelihood += products.right_answers.double() @ parameters[:, 1]
@@ -88,6 +105,14 @@ def expectation(products: ResponseProducts, parameters: Tensor, covariance: Tens
     # To first order: the students' variance in ability, times the squared derivative of the item's score in it.
     ability_variance = products.observed_t @ (mean_square - mean.square()) / attempts.sum(1).clamp(min=1e-9)
     missing = over_grid(weight.mul_(answer_variance).mul_((slope[:, None] * basis[..., 1]).square_()), basis)
+    gradient = scored.double() - ((attempts * chance)[:, None] @ basis.squeeze(0))[:, 0].double()
+    if marked:
+        rows = marked.steps.rows
+        attempts[rows], *derivatives = marked.derivatives(posterior)
+        gradient[rows], information[rows] = marked.steps.profile(*derivatives)
+        ability_variance[rows] = marked.totals(mean_square - mean.square()).sum(0) / attempts[rows].sum(1).clamp(1e-9)
+        per_answer = information[rows, 1, 1] / attempts[rows].sum(1).clamp(min=1e-9)
+        missing[rows] = information[rows] * (per_answer * slope[rows].square())[:, None, None]
     missing[:, 0, 0] += information[:, 1, 1]
 
     population_mean = mean.mean(dtype=torch.float64)
@@ -96,7 +121,7 @@ def expectation(products: ResponseProducts, parameters: Tensor, covariance: Tens
         chance=chance,
         basis=basis,
         attempts=attempts,
-        gradient=scored.double() - ((attempts * chance)[:, None] @ basis.squeeze(0))[:, 0].double(),
+        gradient=gradient,
         information=information,
         missing_information=missing * ability_variance[:, None, None],
         population_mean=population_mean,
@@ -112,9 +137,11 @@ def over_grid(weights: Tensor, basis: Tensor) -> Tensor:
     return ((basis * weights[..., None]).mT @ basis).double()
 
 
-def _normalize(log_likelihoods: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+def _normalize(log_likelihoods: Tensor, of_marks: Tensor | None, grid: Tensor) -> tuple[Tensor, Tensor]:
     """The posteriors under a standard normal population, made in place, and the log of the total evidence."""
     joint = log_likelihoods.add_((-grid.square() / 2).log_softmax(0))
+    if of_marks is not None:
+        joint += of_marks
     peak = joint.amax(1, keepdim=True)
     posterior = joint.sub_(peak).clamp_(min=_LEAST_LOG_WEIGHT - 1).exp_()
     threshold(posterior, math.exp(_LEAST_LOG_WEIGHT), 0.0, inplace=True)

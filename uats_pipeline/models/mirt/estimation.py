@@ -12,8 +12,11 @@ from uats_pipeline.models.logistic.em import rough_estimates
 from uats_pipeline.models.logistic.item_prior import FLAT_VARIANCE, TYPICAL_VARIANCE
 from uats_pipeline.models.logistic.step_control import StepControl
 from uats_pipeline.models.logistic.targeting import Targeting
+from uats_pipeline.models.marks.curves import SEQUENTIAL
+from uats_pipeline.models.marks.steps import Steps
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt.propagation import ItemTerms, propagation_blocks
+from uats_pipeline.models.mirt.sequential import StepColumns
 from uats_pipeline.models.mirt.skill_prior import SkillPrior
 from uats_pipeline.models.mirt.uncertain_answer import given_guessing
 from uats_pipeline.models.skills import skill_matrix
@@ -42,9 +45,13 @@ class MirtEstimation:
         self, responses: ResponseMatrix, options: FitOptions, dimensions: int, guessing: bool, residual_sd: float | None
     ) -> None:
         self._options, self._dimensions, self._guessing = options, dimensions, guessing
-        self._blocks = propagation_blocks(responses, dimensions, options.device)
+        start = rough_estimates(responses, options, SEQUENTIAL)
+        self.steps = None
+        if rough := start.steps:
+            self.steps = Steps.free(SEQUENTIAL, rough.categories, rough.offsets, options.estimate_prior, options.device)
+        self._columns = StepColumns(responses, self.steps, dimensions)
+        self._blocks = propagation_blocks(self._columns.responses, dimensions, options.device)
 
-        start = rough_estimates(responses, options)
         self.parameters = self._per_parameter(0.0, 0.0, 0.0, _STARTING_GUESSING_LOGIT).repeat(responses.shape[1], 1)
         self.parameters[:, [0, dimensions]] = start.parameters.to(self.parameters)
         self.uncertainty = self.parameters.new_zeros(responses.shape[1], dimensions + 1, dimensions + 1)
@@ -71,7 +78,7 @@ class MirtEstimation:
         self._counted = torch.ones_like(self.parameters)
         self._counted[:, 1:dimensions] = is_well_answered[:, None] * (residual_sd is None)
         self._counted[:, dimensions + 1 :] = 0
-        self._steps = StepControl(self.parameters, _LONGEST_STEP)
+        self._control = StepControl(self.parameters, _LONGEST_STEP)
 
     def run(self) -> Convergence:
         items = self._item_terms()
@@ -106,7 +113,7 @@ class MirtEstimation:
         }
 
     def _item_terms(self) -> ItemTerms:
-        return ItemTerms(self.parameters, self.uncertainty)
+        return ItemTerms(self._columns.parameters(self.parameters), self._columns.of_items(self.uncertainty))
 
     def _weigh(self, items: ItemTerms) -> list[Tensor]:
         """`Propagation.progress` and `Propagation.item_derivatives`, added up over the blocks."""
@@ -115,7 +122,8 @@ class MirtEstimation:
             evidence = block.weigh(items)
             parts = [block.progress(evidence), *block.item_derivatives(evidence, items)]
             totals = list(map(Tensor.add_, totals, parts)) or parts
-        return totals
+        progress, gradient, information, blur = totals
+        return [progress, *self._columns.derivatives(gradient, information), self._columns.totals(blur)]
 
     def _item_move(self, gradient: Tensor, information: Tensor, blur: Tensor, iteration: int) -> Tensor:
         prior, dimensions = self._prior, self._dimensions
@@ -123,7 +131,7 @@ class MirtEstimation:
         self.covariance = self._targeting.from_local(local_covariance)
         # Half of the blur makes a curvature that is safe to step by.
         information[:, :dimensions, :dimensions].add_(blur, alpha=0.5)
-        move = self._steps.limit(prior.newton_step(self.parameters, gradient, information) - self.parameters)
+        move = self._control.limit(prior.newton_step(self.parameters, gradient, information) - self.parameters)
         if self._options.estimate_prior:
             self.uncertainty = given_guessing(self.covariance, dimensions)
             if iteration in _VARIANCE_STEPS:
@@ -140,6 +148,8 @@ class MirtEstimation:
         centre, change = means.mean(0), torch.eye(self.parameters.shape[1], device=means.device)
         change[:dimensions, :dimensions] = torch.linalg.cholesky_ex(within + torch.cov(means.T, correction=0)).L
         change[:dimensions, dimensions] = centre
+        if self.steps:
+            self.steps.follow(item_move)
         self.parameters, self._prior.effects = (self.parameters + item_move) @ change, self._prior.effects @ change
 
         logit_shifts, items = items.loadings @ centre, self._item_terms()
@@ -151,6 +161,7 @@ class MirtEstimation:
     def _starting_loadings(self) -> Tensor:
         residuals = [(block.products, block.score, block.information) for block in self._blocks]
         leading, _ = residual_directions(residuals, self._dimensions - 1)
+        leading = self._columns.totals(leading)
         return leading * math.sqrt(len(leading)) * _STARTING_LOADING
 
     def _per_parameter(self, first: float, later: float, intercept: float, guessing: float) -> Tensor:

@@ -1,5 +1,6 @@
 """The multidimensional logistic model, with loadings and intercepts that borrow strength from skills."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -9,6 +10,7 @@ from uats_pipeline.errors import UatsError
 from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.logistic.items import LogisticWeights
 from uats_pipeline.models.logistic.parameters import model_weights, parameter_table
+from uats_pipeline.models.marks.curves import SEQUENTIAL
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt.estimation import MirtEstimation
 from uats_pipeline.models.mirt.gaussian_model import GaussianModel
@@ -24,6 +26,7 @@ class MirtFamily(LogisticWeights):
     """
 
     structure: ClassVar[dict[str, Any]] = {"dimensions": 8, "guessing": False, "residual_sd": None}
+    curve = SEQUENTIAL
 
     def fit(self, responses: ResponseMatrix, options: FitOptions) -> Fit:
         dimensions, guessing, residual_sd = (options.structure[name] for name in self.structure)
@@ -34,21 +37,23 @@ class MirtFamily(LogisticWeights):
         convergence = estimation.run()
 
         parameters, covariance = estimation.parameters.cpu().clone(), estimation.covariance.cpu()
-        flatten_to_mean_curve(parameters, estimation.uncertainty.cpu())
+        flattening = flatten_to_mean_curve(parameters, estimation.uncertainty.cpu())
         rotation = torch.eye(parameters.shape[1])
         weights = torch.from_numpy(responses.item_outcomes.sum(1)).float()
         rotation[:dimensions, :dimensions] = _principal_axes(parameters[:, :dimensions], weights / weights.sum())
         parameters, covariance = parameters @ rotation, rotation.T @ covariance @ rotation
+        if steps := estimation.steps.estimates(estimation.covariance) if estimation.steps else None:
+            steps = replace(steps, offsets=steps.offsets * flattening, cross=steps.cross @ rotation.double())
         return Fit(
-            weights=model_weights(parameters, dimensions),
-            parameters=parameter_table(parameters, covariance, dimensions),
+            weights=model_weights(parameters, dimensions, steps),
+            parameters=parameter_table(parameters, covariance, dimensions, steps),
             item_prior=estimation.describe_prior() if options.estimate_prior else {},
             convergence=convergence,
             covariance=covariance,
         )
 
     def build(self, weights: dict[str, Tensor]) -> GaussianModel:
-        return GaussianModel(**weights)
+        return GaussianModel.of_weights(weights, self.curve)
 
 
 def _principal_axes(loadings: Tensor, shares: Tensor) -> Tensor:

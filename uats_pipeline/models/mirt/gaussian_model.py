@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from uats_pipeline.models.algebra.small_matrices import outer, times
+from uats_pipeline.models.algebra.small_matrices import outer, quadratic_form, times
 from uats_pipeline.models.logistic.items import LogisticItems
+from uats_pipeline.models.mirt.sequential import UncertainMark
 from uats_pipeline.models.overall import NormalEstimate
 
 
@@ -35,20 +36,41 @@ class GaussianModel(LogisticItems):
     def prior(self, students: int) -> GaussianBelief:
         return GaussianBelief.standard(students, self._loadings.shape[1], self._loadings)
 
-    def update(self, belief: GaussianBelief, items: Tensor, correct: Tensor, weights: Tensor) -> GaussianBelief:
+    def update(self, belief: GaussianBelief, items: Tensor, credit: Tensor, weights: Tensor) -> GaussianBelief:
         # Moment matching depends on order, so answers that arrive together are taken in the bank's.
         items, order = items.sort()
-        columns = (
-            values.unsqueeze(2).unbind(1) for values in (items, correct.gather(1, order), weights.gather(1, order))
-        )
-        for item, outcome, weight in zip(*columns, strict=True):
-            answer, loadings = self._uncertain_answer(belief, item)
+        categories = self.category(items, credit.gather(1, order))
+        columns = (values.unsqueeze(2).unbind(1) for values in (items, categories, weights.gather(1, order)))
+        for item, category, weight in zip(*columns, strict=True):
+            score, curvature, loadings = self._derivatives(belief, item, category)
             reach = times(belief.covariance, loadings[:, 0])
             belief = GaussianBelief(
-                belief.mean + weight * answer.score(outcome) * reach,
-                belief.covariance - (weight * answer.curvature(outcome))[..., None] * outer(reach),
+                belief.mean + weight * score * reach,
+                belief.covariance - (weight * curvature)[..., None] * outer(reach),
             )
         return belief
 
     def predict(self, belief: GaussianBelief, items: Tensor) -> Tensor:
-        return self._uncertain_answer(belief, items)[0].chance
+        if self._marks is None:
+            return self._uncertain_answer(belief, items)[0].chance
+        return (self._uncertain_mark(belief, items)[0].chances * self._marks.shares(items)).sum(0)
+
+    def mark_chances(self, belief: GaussianBelief, items: Tensor) -> Tensor:
+        return self._uncertain_mark(belief, items)[0].chances.permute(1, 2, 0)
+
+    def anticipate(self, belief: GaussianBelief, items: Tensor) -> tuple[Tensor, Tensor]:
+        answer, loadings = self._uncertain_mark(belief, items) if self._marks else self._uncertain_answer(belief, items)
+        return answer.information, loadings
+
+    def _derivatives(self, belief: GaussianBelief, items: Tensor, category: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The answers' score and curvature, as in `UncertainAnswer`, and the items' loadings."""
+        if self._marks is None:
+            answer, loadings = self._uncertain_answer(belief, items)
+            return answer.score(category), answer.curvature(category), loadings
+        mark, loadings = self._uncertain_mark(belief, items)
+        return mark.scores.gather(0, category[None])[0], mark.curvatures.gather(0, category[None])[0], loadings
+
+    def _uncertain_mark(self, belief: GaussianBelief, items: Tensor) -> tuple[UncertainMark, Tensor]:
+        logit, loadings = self._logit(belief.mean, items)
+        logits = self._marks.step_logits(logit, items) if self._marks else logit[None]
+        return UncertainMark(logits, quadratic_form(loadings, belief.covariance), self._guessing_of(items)), loadings

@@ -24,12 +24,14 @@ def given_guessing(covariance: Tensor, dimensions: int) -> Tensor:
     return covariance[:, :-1, :-1] - outer(covariance[:, :-1, -1]) / covariance[:, -1:, -1:]
 
 
-def flatten_to_mean_curve(parameters: Tensor, uncertainty: Tensor) -> None:
-    """In place, for the loadings and intercept whose covariance is `uncertainty`.
+def flatten_to_mean_curve(parameters: Tensor, uncertainty: Tensor) -> Tensor:
+    """In place, for the loadings and intercept whose covariance is `uncertainty`. Returns each item's factor.
 
     The curve that predicts best is the mean curve, which is flatter than the curve of the mean parameters.
     """
-    parameters[:, : uncertainty.shape[1]] *= attenuation(diagonals(uncertainty).sum(1, keepdim=True))
+    factor = attenuation(diagonals(uncertainty).sum(1, keepdim=True))
+    parameters[:, : uncertainty.shape[1]] *= factor
+    return factor
 
 
 class UncertainAnswer:

@@ -87,10 +87,10 @@ class _Training:
     def __init__(self, responses: ResponseMatrix, skills: np.ndarray, start: Estimates, device: torch.device) -> None:
         (students, items), codes = responses.shape, int(skills.max()) + 1
         self._skills = torch.from_numpy(skills).to(device)
-        self._student, self._item, self._correct = (
-            torch.from_numpy(column).to(device, torch.int64)
-            for column in (responses.student, responses.item, responses.correct)
+        self._student, self._item = (
+            torch.from_numpy(column).to(device, torch.int64) for column in (responses.student, responses.item)
         )
+        self._credit = torch.from_numpy(responses.credit).to(device, torch.float32)
         self._generator = torch.Generator().manual_seed(0)
 
         def positive(mean: float, *shape: int) -> Tensor:
@@ -140,7 +140,7 @@ class _Training:
             specific = drawn["specific"].flatten().index_select(0, places.flatten()).view_as(skills)
             overall = self._overall[student] + self._overall_sd[student] * self._noise(self._overall[student])
             logit, _ = respond(self._weights(drawn), drawn["centre"][skills] + overall + specific, item)
-            loss = binary_cross_entropy_with_logits(logit, self._correct[batch].float())
+            loss = binary_cross_entropy_with_logits(logit, self._credit[batch])
             self._optimizer.zero_grad()
             (loss + divergence / count).backward()
             self._optimizer.step()

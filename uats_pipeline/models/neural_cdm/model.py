@@ -1,7 +1,8 @@
 """NeuralCDM as a response model: the network is frozen, and a student's proficiencies are fitted to their answers.
 
 The ability vector is standard normal. Its first entry is overall proficiency, and each later one is what a
-skill adds to that. A belief is the posterior mode, with a Laplace covariance.
+skill adds to that. A belief is the posterior mode, with a Laplace covariance. The network has one output, so
+partial credit counts as that fraction of one right answer.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from torch import Tensor
 from uats_pipeline.base.devices import cells_per_batch
 from uats_pipeline.models.algebra.small_matrices import diagonals, quadratic_form
 from uats_pipeline.models.interface import Posterior
+from uats_pipeline.models.marks.scheme import MarkCurves
 from uats_pipeline.models.mirt.gaussian_model import GaussianBelief
 from uats_pipeline.models.mirt.uncertain_answer import UncertainAnswer
 from uats_pipeline.models.neural_cdm.network import HIDDEN, respond
@@ -25,11 +27,13 @@ class RefittedBelief(GaussianBelief):
     """Keeps the answers so far, each (S, T), because every update fits all of them again."""
 
     items: Tensor
-    correct: Tensor
+    credit: Tensor
     weights: Tensor
 
 
 class NeuralCdmModel:
+    has_partial_credit = False
+
     def __init__(self, weights: dict[str, Tensor]) -> None:
         self._weights = weights | {"skills": weights["skills"].long()}
         self._centre, (self._overall_sd, self._skill_sd) = weights["centre"], weights["spread"]
@@ -42,15 +46,15 @@ class NeuralCdmModel:
         )
         return RefittedBelief(standard.mean, standard.covariance, nothing.long(), nothing, nothing)
 
-    def update(self, belief: RefittedBelief, items: Tensor, correct: Tensor, weights: Tensor) -> RefittedBelief:
-        history = zip((belief.items, belief.correct, belief.weights), (items, correct, weights), strict=True)
-        items, correct, counted = (torch.cat([old, new.to(old)], dim=1) for old, new in history)
+    def update(self, belief: RefittedBelief, items: Tensor, credit: Tensor, weights: Tensor) -> RefittedBelief:
+        history = zip((belief.items, belief.credit, belief.weights), (items, credit, weights), strict=True)
+        items, credit, counted = (torch.cat([old, new.to(old)], dim=1) for old, new in history)
         ability = belief.mean
         for _ in range(_NEWTON_STEPS):
             logit, gradient = self.linearize(ability, items)
             chance = logit.sigmoid()
             weight = counted * chance * (1 - chance)
-            ascent = (counted * (correct - chance))[:, None] @ gradient - ability[:, None]
+            ascent = (counted * (credit - chance))[:, None] @ gradient - ability[:, None]
             step = _times_covariance(ascent, gradient, weight)[:, 0]
             ability = ability + step * _LONGEST_STEP / step.abs().amax(1, keepdim=True).clamp(min=_LONGEST_STEP)
         # The curvature at the mode alone overstates what is known, so it is averaged over the belief.
@@ -63,10 +67,20 @@ class NeuralCdmModel:
             has_news = weights.sum(1, keepdim=True) > 0
             ability = ability.where(has_news, belief.mean)
             covariance = covariance.where(has_news[..., None], belief.covariance)
-        return RefittedBelief(ability, covariance, items, correct, counted)
+        return RefittedBelief(ability, covariance, items, credit, counted)
 
     def predict(self, belief: Posterior, items: Tensor) -> Tensor:
         return self._uncertain_answer(belief, items)[0].chance
+
+    def mark_chances(self, belief: Posterior, items: Tensor) -> Tensor:
+        chance = self.predict(belief, items)
+        return torch.stack([1 - chance, chance], dim=2)
+
+    def mark_curves(self, ability: Tensor, items: Tensor) -> MarkCurves:
+        return MarkCurves.right_or_wrong(*self.linearize(ability, items))
+
+    def category(self, items: Tensor, credit: Tensor) -> Tensor:
+        return (credit >= 0.5).long()
 
     def anticipate(self, belief: Posterior, items: Tensor) -> tuple[Tensor, Tensor]:
         answer, gradient = self._uncertain_answer(belief, items)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from uats_pipeline.base.encoding import Content
 from uats_pipeline.evaluation.folds import assign_folds, testable_length
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.linkage import describe_unlinked
@@ -15,9 +16,11 @@ from uats_pipeline.project.steps.folds import folds, in_role, protocol
 from uats_pipeline.project.steps.log import log
 from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.steps.support.fitting import calibrated, convergence_check, searched
+from uats_pipeline.project.store.names import BANK_REVIEW
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.packing import pack_bank
 from uats_pipeline.reports.evaluation.bank_charts import information_and_ability, item_parameters
+from uats_pipeline.reports.item_analysis import describe_test, item_sheet
 from uats_pipeline.reports.wording import describe_miskeyed, flag_count
 from uats_pipeline.review.bank_review import FLAGS, review_bank
 from uats_pipeline.simulation.query import query_flags
@@ -73,22 +76,29 @@ def with_chart(product: Product) -> Product:
     )
 
 
-@step("bank_review", after=[log()], settings=["exclude_items", "calibration"], in_root=True)
+@step(BANK_REVIEW, after=[log()], settings=["exclude_items", "calibration"], in_root=True)
 def review(work: Work) -> Product:
-    """One row per item: its 2PL parameters from every student, its fit, and flags for review."""
+    """One row per item: its classical statistics, its 2PL parameters and fit, and flags for review."""
     responses = inputs.everyone(work)
     if unlinked := describe_unlinked(responses):
         work.log.warning(unlinked)
     # Fitted here, because the dataset's own models need not include the 2PL.
-    reviewed = review_bank(responses, calibrated(work, responses, "2pl"), inputs.groups(work))
+    reviewed = review_bank(responses, calibrated(work, responses, "2pl"), inputs.groups(work), inputs.details(work))
     flagged = {flag: flag_count(reviewed.bank_review, reviewed.dif, flag) for flag in FLAGS}
     if miskeyed := reviewed.bank_review.query("miskeyed")["item_id"].tolist():
         work.log.warning(f"{describe_miskeyed(miskeyed)}. See the report's bank review.")
-    files = {f"{name}.parquet": table for name, table in vars(reviewed).items()}
+    files: dict[str, Content] = {f"{name}.parquet": table for name, table in vars(reviewed).items()}
+    files["item_analysis.csv"] = item_sheet(reviewed.bank_review)
+    if len(reviewed.options):
+        files["options.csv"] = reviewed.options
     return Product(
         files,
         reviewed.bank_review,
-        {"items_flagged": flagged, "information_and_ability": partial(information_and_ability, scale=reviewed.scale)},
+        {
+            "test": " ".join(describe_test(reviewed.test_statistics.iloc[0])),
+            "items_flagged": flagged,
+            "information_and_ability": partial(information_and_ability, scale=reviewed.scale),
+        },
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from uats_pipeline.base.checks import Check
 from uats_pipeline.base.encoding import Content, encode
 from uats_pipeline.errors import UatsError, listed
+from uats_pipeline.ingest.log import max_scores
 from uats_pipeline.models.registry import MODELS
 from uats_pipeline.project.step import step
 from uats_pipeline.project.steps.baseline import Baseline, baseline, every_key, release_settings
@@ -110,9 +111,11 @@ def standing(store: Store) -> Product:
 
 
 def _is_same_run(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
-    return ours["data_hash"] == theirs["data_hash"] and release_settings(ours["settings"]) == release_settings(
-        theirs["settings"]
-    )
+    settings = [release_settings(each["settings"]) for each in (ours, theirs)]
+    if theirs["format"] == 1:
+        # Format 1 wrote 1 where credit_needed was not set.
+        settings[0]["credit_needed"] = settings[0]["credit_needed"] or 1.0
+    return ours["data_hash"] == theirs["data_hash"] and settings[0] == settings[1]
 
 
 def _packed(work: Work, base: Baseline, facts: dict[str, Any]) -> tuple[Bundle, list[Check]]:
@@ -248,7 +251,9 @@ def _files(work: Work) -> dict[str, bytes]:
     }
     files: dict[str, Content] = {
         "tests.json": plan,
-        "items.parquet": items[[name for name in items if name.casefold() in wanted]],
+        "items.parquet": items[[name for name in items if name.casefold() in wanted]].assign(
+            max_score=max_scores(items)
+        ),
     }
     files |= {f"{kind}.safetensors": stored.raw("weights.safetensors") for kind, stored in tests.items()}
     for stored in (bank, panels, work[mastery_priors()]):

@@ -119,7 +119,7 @@ def _summarize(work: Work) -> EvaluationTables:
         groups=by_group(
             checked[RECOMMENDED], pooled(RECOMMENDED, "traces"), checked.get(REFERENCE), inputs.groups(work)
         ),
-        **work[review()].tables(),
+        **{name: work[review()].table(name) for name in ("bank_review", "dif", "item_curves", "scale")},
         **vars(comparison),
         sections={
             "exposure": {"methods": pd.DataFrame(exposure)},

@@ -81,7 +81,7 @@ def panels(work: Work, design: str, fold: int) -> Product:
     except InfeasibleError as error:
         return Product({"passed_over.json": {"reason": str(error)}}, pd.DataFrame(), {"passed over": str(error)})
     index = pd.Index(bank.parameters["item_id"]).get_indexer(made.modules["item_id"])
-    _, information = module_curves(bank.response_model(), made.modules, index)
+    _, information = module_curves(bank, made.modules, index)
     curves = (
         information.set_axis(ABILITIES, axis=1)
         .iloc[:, ::4]

@@ -49,7 +49,7 @@ def ability_errors(work: Work, method: Method, fold: int) -> Product:
     real = squared_errors(work[replay(method, fold)].table("traces"), full)
     truth, trace = simulate_on_pools(test, students.pools, work.settings.seed)
     ids = pd.Index([f"{fold} {number}" for number in range(len(truth))], name="student_id")
-    simulated = squared_errors(trace.table(ids, stored.bank.parameters["item_id"]), pd.Series(truth, ids))
+    simulated = squared_errors(trace.table(ids, stored.bank.items), pd.Series(truth, ids))
     return Product({"full_record.parquet": real, "simulated.parquet": simulated}, real)
 
 

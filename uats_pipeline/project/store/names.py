@@ -3,3 +3,4 @@
 LOG, METRICS, STOPPING_RULES = "responses", "metrics", "stopping/rules"
 BASELINE, BUNDLE = "release/baseline", "release/bundle"
 EVALUATION_PAGE, STOPPING_PAGE = "evaluation.html", "stopping.html"
+BANK_REVIEW = "bank_review"

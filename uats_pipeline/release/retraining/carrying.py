@@ -13,6 +13,7 @@ from uats_pipeline.models.anchoring.fit import SETTLED, fit_anchored, merged_ite
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.interface import FitOptions
 from uats_pipeline.models.linkage import FRINGE_SHARE, barely_linked_items, linked_items
+from uats_pipeline.models.marks.categories import Categories
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.release import inventory as why
 from uats_pipeline.release.inventory import Inventory
@@ -142,6 +143,7 @@ def carry_forward(evidence: Evidence, earlier: Inventory, options: FitOptions, e
     reasons = pd.Series(why.UNLINKED, unlinked).combine_first(reasons)
     if is_linked.any():
         students, is_used = students.of_items(is_linked), is_used[is_linked[students.item]]
+        bank = _without_outgrown(bank, earlier.with_reason(why.TOO_FEW), students)
         is_thin = (bank.parameters["responses"] < SETTLED) & (evidence.is_used is not None)
         updated = (is_thin | bank.parameters["item_id"].isin(earlier.with_reason(why.TOO_FEW))).to_numpy()
         bank = fit_anchored(students, bank, options, updated=updated, is_used=is_used)
@@ -168,6 +170,15 @@ def _new_students(evidence: Evidence, failed: list[str]) -> tuple[ResponseMatrix
     if not is_new.any() and not is_used.all():
         is_new[:] = True
     return students.of_rows(is_new), is_used[is_new[students.student]]
+
+
+def _without_outgrown(bank: Bank, waiting: list[str], students: ResponseMatrix) -> Bank:
+    """An item in pretest starts again when there are enough answers to tell more of its marks apart."""
+    if not waiting or not (found := Categories.of(students)):
+        return bank
+    ids, known = bank.parameters["item_id"], Categories.of_weights(bank.weights)
+    steps = pd.Series(found.steps.numpy(), students.item_table["item_id"]).reindex(ids, fill_value=1).to_numpy()
+    return bank.of_rows(np.flatnonzero(~ids.isin(waiting) | (steps <= (known.steps.numpy() if known else 1))))
 
 
 def _rekeyed(items: pd.DataFrame, earlier: pd.DataFrame) -> list[str]:

@@ -1,5 +1,7 @@
 """Whether a cohort's answers can be answers to the current release's items, and if not, what went wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import torch
@@ -41,7 +43,7 @@ def check_answers(
     def mean(values: pd.Series) -> float:
         return float(np.average(values, weights=items["responses"]))
 
-    slope = bank.parameters.set_index("item_id")["discrimination"][drifted.index]
+    slope = pd.Series(bank.curve_slopes, bank.parameters["item_id"])[drifted.index]
     broken = drifted.index[slope < drifted["old_slope"] / 3]
     has_drifted = len(drifted) > _MOST_BROKEN_ITEMS and mean(items["drifted"]) > _MOST_DRIFTED_SHARE
     is_unlike = has_drifted or (is_large and not _SD_LIMITS[0] < cohort.sd < _SD_LIMITS[1])
@@ -73,6 +75,13 @@ def check_answers(
     return Check(LINK_CHECK, False, f"{summary} {cause}")
 
 
+def _as_right_or_wrong(students: ResponseMatrix, bank: Bank) -> ResponseMatrix:
+    """Partial credit is rounded up or down at random, so that a 2PL's curve follows the expected credit."""
+    luck = np.random.default_rng(0).random(len(students.item))
+    correct = np.where(bank.has_partial_credit[students.item], luck < students.credit, students.correct)
+    return replace(students, credit=correct.astype(np.int8), has_partial_credit=np.zeros(len(bank), dtype=bool))
+
+
 def _compared(students: ResponseMatrix, cohort: CohortFit, live: Bank, device: torch.device) -> pd.DataFrame:
     """By `item_id`: each tested live item as it was, and as a 2PL that is fitted to these students alone finds it."""
     drift = cohort.drift[cohort.drift["item_id"].isin(live.parameters["item_id"])].set_index("item_id")
@@ -80,6 +89,7 @@ def _compared(students: ResponseMatrix, cohort: CohortFit, live: Bank, device: t
     students = students.sample(_MOST_STUDENTS, 0).on_items(old.items)
     if not len(students.item):
         return drift[:0]
+    students = _as_right_or_wrong(students, old)
     free = estimate_items(students, FitOptions({}, True, 0.01, 100, device))
     # Guessing and further dimensions flatten a curve, so the old items are seen as a 2PL would see them.
     low, middle, high = overall_curves(old.response_model(), torch.tensor([-1.0, 0.0, 1.0]), torch.arange(len(old)))[0]

@@ -8,19 +8,22 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import torch
 
 from uats_pipeline.base.hashing import mix, text_keys
+from uats_pipeline.models.marks.categories import level_of
 from uats_pipeline.models.matrix import ResponseMatrix
 
 
 def ledger_of(responses: ResponseMatrix, chosen: np.ndarray, is_failed: np.ndarray) -> pd.DataFrame:
-    """One row per chosen response: the number of its `record`, and the hash of its `answer`.
+    """One row per chosen response: the number of its `record`, the hash of its `answer`, and any `level` of credit.
 
     A student's answers to the items that failed review are a record of their own, so that the rest are still
     recognised when a key has been corrected.
     """
     record = 2 * responses.student + is_failed[responses.item]
-    return pd.DataFrame({"record": record[chosen].astype(np.int32), "answer": _keys(responses)[chosen]})
+    ledger = pd.DataFrame({"record": record[chosen].astype(np.int32), "answer": _keys(responses)[chosen]})
+    return ledger.assign(level=_levels(responses)[chosen]) if responses.has_partial_credit.any() else ledger
 
 
 def used_answers(responses: ResponseMatrix, ledgers: Iterable[pd.DataFrame]) -> np.ndarray:
@@ -28,9 +31,14 @@ def used_answers(responses: ResponseMatrix, ledgers: Iterable[pd.DataFrame]) -> 
     keys, is_used = pd.Index(_keys(responses)), np.zeros(len(responses.item), dtype=bool)
     for ledger in ledgers:
         place, record = keys.get_indexer(ledger["answer"]), ledger["record"].to_numpy()
-        is_whole = np.bincount(record, place < 0) == 0
+        is_changed = (place < 0) | (_levels(responses)[place] != ledger["level"] if "level" in ledger else False)
+        is_whole = np.bincount(record, is_changed) == 0
         is_used[place[is_whole[record]]] = True
     return is_used
+
+
+def _levels(responses: ResponseMatrix) -> np.ndarray:
+    return level_of(torch.from_numpy(responses.credit).float()).numpy().astype(np.int8)
 
 
 def _keys(responses: ResponseMatrix) -> np.ndarray:

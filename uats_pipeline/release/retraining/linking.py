@@ -10,6 +10,7 @@ from torch import Tensor
 
 from uats_pipeline.base.checks import Check
 from uats_pipeline.models.bank import Bank
+from uats_pipeline.models.logistic.parameters import step_names
 from uats_pipeline.models.overall import overall_curves
 from uats_pipeline.models.registry import MODELS
 from uats_pipeline.release.retraining.diagnosis import LINK_CHECK
@@ -46,12 +47,14 @@ def link(new: Bank, old: Bank) -> Link:
     """
     in_old = pd.Index(old.parameters["item_id"]).get_indexer(new.parameters["item_id"])
     counts = new.parameters["responses"].to_numpy(), old.parameters["responses"].to_numpy()[in_old] * (in_old >= 0)
-    ours = np.flatnonzero((counts[0] > 0) & (counts[1] > 0))
+    is_shared, is_alike = (counts[0] > 0) & (counts[1] > 0), new.has_partial_credit == old.has_partial_credit[in_old]
+    ours = np.flatnonzero(is_shared & is_alike)
     theirs, evidence = in_old[ours], 1 / (1 / counts[0][ours] + 1 / counts[1][ours])
     table = pd.DataFrame({"item_id": new.parameters["item_id"].array.take(ours), "rmsd": np.nan, "drifted": False})
     if len(ours) < min(LEAST_COMMON, len(old)):
         message = f"Only {len(ours)} items are shared with the current release, too few to put the two on one scale."
-        message += " Check that it is this exam's file."
+        differently = " The others have partial credit in one of the two alone. To start a new scale, use: uats promote"
+        message += differently if (is_shared & ~is_alike).any() else " Check that it is this exam's file."
         return Link(new, table, 0.0, 1.0, Check(LINK_CHECK, False, message))
     old_curves = _Curves(old, theirs)(np.zeros(2))
     variance = _WEIGHTS @ (old_curves * (1 - old_curves))
@@ -139,4 +142,8 @@ def _with_weights(bank: Bank, weights: dict[str, Tensor], scale: float, shift: f
         loadings = weights["loadings"].double().numpy()
         table[["discrimination", *table.filter(like="loading_").columns]] = loadings
         table["difficulty"] = -weights["intercept"].numpy() / loadings[:, 0]
+    if steps := step_names(table):
+        moved = table[["difficulty"]].to_numpy() - weights["offsets"].numpy() / table[["discrimination"]].to_numpy()
+        table[steps] = np.where(table[steps].notna(), moved, np.nan)
+        table[[f"{name}_se" for name in steps]] /= scale
     return replace(bank, weights=weights, parameters=table, covariance=None, drift_evidence=None, unedited=None)

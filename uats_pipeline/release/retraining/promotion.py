@@ -13,10 +13,11 @@ from uats_pipeline.base.hashing import mix, salt, uniform
 from uats_pipeline.evaluation.folds import testable_length
 from uats_pipeline.evaluation.intervals import LEAST_STUDENTS, interval, resampled_means, resampled_metrics
 from uats_pipeline.evaluation.metrics import log_losses
+from uats_pipeline.models.interface import trials
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.release.release import Release
 from uats_pipeline.simulation.query import query_flags
-from uats_pipeline.simulation.replay import Replay, chances_by_length
+from uats_pipeline.simulation.replay import Outcomes, Replay, chances_by_length
 from uats_pipeline.stopping.fixed_length import FixedLength
 
 HOLDOUT_SHARE = 0.1
@@ -38,9 +39,13 @@ def holdout_metrics(release: Release, holdout: ResponseMatrix, length: int) -> d
     predictions = _predictions(release, holdout, length)
     if predictions is None:
         return None
-    metrics = resampled_metrics(predictions[["student_id", "correct", predictions.columns[-1]]], seed=0)
+    metrics = resampled_metrics(
+        predictions.filter(["student_id", "correct", "credit", predictions.columns[-1]]), seed=0
+    )
     figures = {name: interval(metrics[name][:, 0]) for name in ("auc", "accuracy", "log_loss")}
-    if not np.isfinite(figures["auc"]).all():
+    if not Outcomes.of(predictions).is_binary.any():
+        figures = {"log_loss": figures["log_loss"]}
+    if not np.isfinite(list(figures.values())).all():
         return None
     return {"questions": length, "students": predictions["student_id"].nunique()} | {
         name: values.round(6).tolist() for name, values in figures.items()
@@ -50,8 +55,9 @@ def holdout_metrics(release: Release, holdout: ResponseMatrix, length: int) -> d
 def measures_ability(release: Release, students: ResponseMatrix) -> Check:
     """By the reliability of a typical record, were all slopes the mean one. Noise gives slopes of either sign."""
     students = students.on_items(release.bank.items)
-    (wrong, right), slopes = students.item_outcomes.T, release.bank.parameters["discrimination"]
-    variance = wrong * right / np.maximum(wrong + right, 1)
+    (wrong, right), slopes, model = students.item_credit().T, release.bank.curve_slopes, release.test().model
+    worth = np.ravel(trials(model, model.prior(1).mean, torch.arange(len(slopes))[None]))
+    variance = worth * wrong * right / np.maximum(wrong + right, 1)
     information = (variance @ slopes) ** 2 / max(variance.sum() * students.shape[0], 1e-9)
     reliability = information / (1 + information)
     passed = bool(reliability >= _LEAST_RELIABILITY)
@@ -72,7 +78,7 @@ def no_worse_on_holdout(
     if ours is None or theirs is None or ours["student_id"].nunique() < LEAST_STUDENTS:
         return Check("no_worse_on_holdout", True, "The holdout has too few students to compare their predictions.")
     new_loss, old_loss = (
-        log_losses(chances_by_length(table)[1:], table["correct"].to_numpy(bool)).mean(0) for table in (ours, theirs)
+        log_losses(chances_by_length(table)[1:], Outcomes.of(table).credit).mean(0) for table in (ours, theirs)
     )
     rise, low, high = interval(
         resampled_means(pd.DataFrame({"rise": new_loss - old_loss}), ours["student_id"], 0)[:, 0]

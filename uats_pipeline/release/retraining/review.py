@@ -28,7 +28,7 @@ def review_items(
         MISKEYED: is_miskeyed(table) & (is_live | is_ready),
         "": is_live,
         TOO_FEW: ~is_ready,
-        WEAK: is_weak(table, table["discrimination"][is_live].median()),
+        WEAK: is_weak(bank, is_live),
         EXTREME: table["proportion_correct"].isin([0, 1]),
         UNFAIR: table.index.isin(_very_unfair(bank, students, groups) if (is_ready & ~is_live).any() else []),
     }

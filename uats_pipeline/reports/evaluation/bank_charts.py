@@ -25,11 +25,19 @@ def information_and_ability(axes: Axes, scale: pd.DataFrame) -> None:
 
 
 def characteristic_curve(axes: Axes, item: pd.Series, bands: pd.DataFrame) -> None:
-    ability = np.linspace(-3, 3, 41)
-    axes.plot(ability, expit(item["discrimination"] * (ability - item["difficulty"])))
+    if pd.notna(item.get("step_1")):
+        axes.plot(bands["ability"], bands["expected"])
+    else:
+        ability = np.linspace(-3, 3, 41)
+        axes.plot(ability, expit(item["discrimination"] * (ability - item["difficulty"])))
     axes.scatter(
         bands["ability"], bands["observed"], s=8 + 50 * bands["attempts"] / bands["attempts"].max(), color=COLOURS[1]
     )
     axes.set(
-        xlabel="Ability", ylabel="Share right", xlim=(-3, 3), ylim=(-0.04, 1.04), xticks=[-2, 0, 2], yticks=[0, 0.5, 1]
+        xlabel="Ability",
+        ylabel="Share of marks",
+        xlim=(-3, 3),
+        ylim=(-0.04, 1.04),
+        xticks=[-2, 0, 2],
+        yticks=[0, 0.5, 1],
     )

@@ -53,6 +53,13 @@ def groups(work: Work) -> pd.Series:
     return reportable_groups(work[log()].table("responses", ["student_id", "group"]))
 
 
+def details(work: Work) -> pd.DataFrame:
+    """Each response's option and time, in the order of `everyone`, since the log is sorted as that is."""
+    excluded = work.settings.exclude_items
+    table = work[log()].table("responses", ["option", "response_time_s", *["item_id"] * bool(excluded)])
+    return table[~table["item_id"].isin(excluded)] if excluded else table
+
+
 def stored_bank(work: Work, step: Step) -> Bank:
     return unpack_bank(work[step].raw, everyone(work).item_table)
 
@@ -66,14 +73,15 @@ def responses_of(work: Work, students: pd.Index, columns: list[str]) -> pd.DataF
 # Steps that share a process read the log once. Two `Stored` are equal if their files are.
 @lru_cache(maxsize=1)
 def matrix_of(stored: Stored, excluded: tuple[str, ...]) -> ResponseMatrix:
-    responses, items = stored.table("responses", ["student_id", "item_id", "correct"]), stored.table("items")
+    marks = ["score", "max_score"] if stored.record("statistics").get("share_partial") else []
+    responses, items = stored.table("responses", ["student_id", "item_id", "correct", *marks]), stored.table("items")
     if excluded:
         responses, items = (table[~table["item_id"].isin(excluded)] for table in (responses, items))
         if responses.empty:
             raise UatsError("exclude_items leaves no responses. List fewer items.")
     matrix = ResponseMatrix.from_tables(responses, items)
-    if not matrix.item_outcomes.all(1).any():
-        wrong, right = matrix.item_outcomes.sum(0)
+    if not matrix.item_credit().all(1).any():
+        wrong, right = matrix.item_credit().sum(0)
         alike = (
             "Every answer is right"
             if not wrong

@@ -27,6 +27,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python -m benchmarks.calibration_speed
 	$(BIN)/python -m benchmarks.agreement
+	$(BIN)/python -m benchmarks.marks
 	$(BIN)/python -m benchmarks.testing_speed
 	$(BIN)/python -m benchmarks.features
 	$(BIN)/python -m benchmarks.interfaces

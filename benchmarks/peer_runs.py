@@ -33,7 +33,7 @@ def run_peer(command, log):
         raise FileNotFoundError(f"{command[0]} is not installed")
     with tempfile.TemporaryDirectory() as folder:
         answers, result = Path(folder, "answers.csv"), Path(folder, "result.csv")
-        wide = log.responses.pivot(index="student_id", columns="item_id", values="correct")
+        wide = log.responses.pivot(index="student_id", columns="item_id", values="score")
         wide.to_csv(answers, header=False, index=False, float_format="%d")
         finished = subprocess.run(
             [*command, answers, result],

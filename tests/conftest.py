@@ -2,13 +2,15 @@ import functools
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from scipy.special import expit
 
 from tests.helpers import QUICK_DATASET, options, uats
-from uats_pipeline import calibrate, simulate_log
+from uats_pipeline import calibrate, read_responses, simulate_log
 from uats_pipeline.models.matrix import ResponseMatrix
 
 settings.register_profile(
@@ -36,8 +38,20 @@ def small_matrix(small_log):
 
 
 @pytest.fixture(scope="session")
-def bank_of(small_log):
-    return functools.cache(lambda model: calibrate(small_log, model))
+def mixed_log(small_log):
+    """The small log, with every third item from the fourth on marked out of 3."""
+    rows, truth = small_log.responses, small_log.true_items.set_index("item_id")
+    ability = rows["student_id"].map(small_log.true_students.set_index("student_id")["ability"])
+    more = np.random.default_rng(0).binomial(2, expit(ability - rows["item_id"].map(truth["difficulty"])))
+    is_marked = rows["item_id"].isin(truth.index[3::3])
+    rows = rows.drop(columns="correct").assign(score=rows["score"] + more * is_marked, max_score=1 + 2 * is_marked)
+    return read_responses(rows, items=small_log.items)
+
+
+@pytest.fixture(scope="session")
+def bank_of(small_log, mixed_log):
+    """From a model's name, with "mixed " before it for the log that has partial credit."""
+    return functools.cache(lambda name: calibrate(mixed_log if " " in name else small_log, name.split()[-1]))
 
 
 @pytest.fixture

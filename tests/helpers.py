@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from uats_pipeline import read_responses
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool
+from uats_pipeline.models.registry import MODELS
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.plan import plan
 from uats_pipeline.project.settings.resources import ResourceSettings
@@ -33,6 +35,8 @@ QUICK_DATASET = {
     "mirt.dimensions": 2,
     "mirt.residual_sd": "null",
 }
+# With no partial credit, grm is the 2PL.
+BANKS = [*(name for name in MODELS if name != "grm"), *(f"mixed {name}" for name in MODELS if name != "1pl")]
 STUDY = "stopping/simulated"
 ONE_DIMENSION = {"skill_sd": 0, "group_gap": 0}
 
@@ -65,6 +69,10 @@ def log_of_matrix(correct, groups=None):
 
 def draw_answers(rng, logits, guessing=0.0):
     return (rng.random(logits.shape) < guessing + (1 - guessing) * expit(logits)).astype(float)
+
+
+def flipped_at(responses, chosen):
+    return replace(responses, credit=np.where(chosen, 1 - responses.credit, responses.credit))
 
 
 def whole_bank_pool(students, items):

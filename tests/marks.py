@@ -11,7 +11,7 @@ from uats_pipeline import read_responses
 
 def category_chances(kind, slope, steps, ability):
     """(students, categories) for one item."""
-    logits = slope * (np.asarray(ability, dtype=float)[:, None] - np.asarray(steps))
+    logits = slope * (np.asarray(ability, dtype=float)[:, None] - np.asarray(steps, dtype=float))
     none, everyone = np.zeros((len(logits), 1)), np.ones((len(logits), 1))
     if kind == "gpcm":
         return softmax(np.c_[none, logits.cumsum(1)], axis=1)

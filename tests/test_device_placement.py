@@ -3,18 +3,18 @@
 import pytest
 import torch
 
-from tests.helpers import whole_bank_pool
+from tests.helpers import BANKS, whole_bank_pool
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Pool
-from uats_pipeline.models.registry import MODELS
 from uats_pipeline.selection.registry import SELECTORS, is_defined
 from uats_pipeline.stopping import SmallError
 
 
 @pytest.mark.parametrize(
-    ("model", "selector"), [(model, name) for model in MODELS for name in SELECTORS if is_defined(model, name)]
+    ("model", "selector"),
+    [(model, name) for model in BANKS for name in SELECTORS if is_defined(model.split()[-1], name)],
 )
 def test_the_loop_runs_on_a_device_whose_values_cannot_be_read(bank_of, model, selector):
     bank = bank_of(model)

@@ -25,7 +25,7 @@ else:
         found = mirt.fit_mirt(coded, item_type, n_factors=dimensions, compute_standard_errors=False).model.parameters
         return (
             np.reshape(found["discrimination"], (-1, dimensions)),
-            np.ravel(found["difficulty"]),
+            np.ravel(found["difficulty"]) if "difficulty" in found else np.nan,
             found.get("guessing", 0.0),
         )
 

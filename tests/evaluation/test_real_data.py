@@ -3,7 +3,7 @@ import pytest
 from tests.helpers import CPU, make_test
 from uats_pipeline import calibrate, read_responses
 from uats_pipeline.evaluation.folds import assign_folds, students_in_role
-from uats_pipeline.evaluation.metrics import placements
+from uats_pipeline.evaluation.metrics import on_binary_items, placements
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.simulation.query import query_flags
 from uats_pipeline.simulation.replay import Replay
@@ -20,7 +20,7 @@ def test_adapting_and_then_mirt_each_raise_the_auc_on_validation_students(real_d
         classical, mirt = calibrate(training, "2pl"), calibrate(training, "mirt", guessing=guessing)
         for selector, bank in (("random", classical), ("fisher", classical), ("fisher", mirt)):
             outcomes = [replay.predict(make_test(selector, bank, 10)) for replay in replays]
-            yield sum(placements(chances[-1], correct).mean() for chances, correct, _ in outcomes)
+            yield sum(on_binary_items(placements, chances[-1], known) for chances, known, _ in outcomes)
 
     random, fisher, on_mirt = map(sum, zip(aucs(0), aucs(1), strict=True))
     assert random < fisher < on_mirt

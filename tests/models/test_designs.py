@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from tests.designs import DESIGNS, Exam, recovery
-from tests.helpers import log_of_matrix
+from tests.helpers import BANKS, log_of_matrix
 from uats_pipeline import calibrate
-from uats_pipeline.models.registry import MODELS
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("model", list(MODELS))
+@pytest.mark.parametrize("model", [name for name in BANKS if " " not in name])
 def test_slopes_and_intervals_are_right_for_a_few_hundred_students(model, design):
     # A hundred answers to each item are too few to tell the 3PL's guessing from flat slopes.
     students = 2000 if (model, design) == ("3pl", "booklets") else 300

@@ -74,8 +74,8 @@ def test_it_beats_the_2pl_where_skills_differ_and_keeps_up_where_they_do_not(ski
     replay = Replay(held_out, query_flags(held_out, 0), 20, CPU)
     losses = {}
     for name in ("2pl", "mirt"):
-        chances, correct, _ = replay.predict(make_test("fisher", calibrate(training, name), 20))
-        losses[name] = log_losses(chances[-1], correct).mean()
+        chances, outcomes, _ = replay.predict(make_test("fisher", calibrate(training, name), 20))
+        losses[name] = log_losses(chances[-1], outcomes.credit).mean()
     assert losses["2pl"] - losses["mirt"] > least_gain
 
 

@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import answers_of
+from tests.helpers import BANKS, answers_of
 from uats_pipeline import calibrate, read_responses, simulate_log
-from uats_pipeline.models.registry import MODELS
+from uats_pipeline.models.interface import simulated_credit
 
-pytestmark = pytest.mark.parametrize("name", list(MODELS))
+pytestmark = pytest.mark.parametrize("name", BANKS)
+
+
+@pytest.fixture
+def log(name, small_log, mixed_log):
+    return mixed_log if " " in name else small_log
 
 
 def answered(model, items, correct, weights=None):
@@ -47,8 +52,8 @@ def test_perfect_patterns_are_finite_and_rank_at_the_ends(name, bank_of):
 def test_two_thousand_answers_do_not_underflow(name, bank_of):
     model = bank_of(name).response_model()
     items = torch.arange(2000)[None] % 60
-    chance = model.linearize(model.prior(1).mean, items)[0].sigmoid()
-    correct = (torch.rand(chance.shape, generator=torch.Generator().manual_seed(0)) < chance).float()
+    luck = torch.rand(items.shape, generator=torch.Generator().manual_seed(0))
+    correct = simulated_credit(model, model.prior(1).mean, items, luck)
     belief = model.update(model.prior(1), items, correct, torch.ones_like(correct))
     assert abs(belief.ability) < 0.4
     assert 0 < belief.standard_error < 0.35
@@ -66,7 +71,7 @@ def test_answers_that_arrive_together_have_no_order_and_weight_zero_is_no_answer
 def test_linearize_gives_the_gradient_of_its_logit(name, bank_of):
     model = bank_of(name).response_model(dtype=torch.float64)
     ability = model.prior(1).mean + 0.3
-    items = torch.tensor([[0, 7, 20]])
+    items = torch.tensor([[0, 6, 20]])
     by_autograd = torch.autograd.functional.jacobian(lambda at: model.linearize(at, items)[0][0], ability)[:, 0]
     torch.testing.assert_close(model.linearize(ability, items)[1][0], by_autograd)
 
@@ -81,22 +86,32 @@ def test_anticipate_foretells_the_mean_fall_in_variance(name, bank_of):
     )
 
 
-def test_row_order_and_the_global_seed_do_not_change_the_bank(name, bank_of, small_log):
+def test_the_chances_of_the_marks_add_up_to_one_and_to_the_prediction(name, bank_of):
+    model, items = bank_of(name).response_model(), torch.tensor([[2, 3, 6]])
+    belief = answered(model, [[3, 4], [3, 4]], [[1 / 3, 1], [1, 0]])
+    chances, shares = model.mark_chances(belief, items), model.mark_curves(belief.mean, items).shares
+    torch.testing.assert_close(chances.sum(2), torch.ones(2, 3))
+    torch.testing.assert_close((chances * shares.permute(1, 2, 0)).sum(2), model.predict(belief, items))
+
+
+def test_row_order_and_the_global_seed_do_not_change_the_bank(name, bank_of, log, small_log):
     torch.manual_seed(99)
-    shuffled = read_responses(small_log.responses.sample(frac=1, random_state=5), items=small_log.items)
-    assert answers_of(shuffled) == answers_of(small_log)
+    shuffled = read_responses(log.responses.sample(frac=1, random_state=5), items=small_log.items)
+    assert answers_of(shuffled) == answers_of(log)
     columns = ["discrimination", "difficulty"]
     np.testing.assert_allclose(
-        calibrate(shuffled, name).parameters[columns], bank_of(name).parameters[columns], atol=1e-4
+        calibrate(shuffled, bank_of(name).model).parameters[columns], bank_of(name).parameters[columns], atol=1e-4
     )
     assert np.corrcoef(bank_of(name).parameters["difficulty"], small_log.true_items["difficulty"])[0, 1] > 0.85
 
 
-def test_degenerate_items_are_finite_and_flagged(name, small_log):
-    responses = small_log.responses.copy()
-    responses.loc[responses["item_id"] == "q01", "correct"] = 1
-    responses.loc[responses["item_id"] == "q02", "correct"] = 0
-    table = calibrate(read_responses(responses[responses["item_id"] != "q03"], items=small_log.items), name).parameters
+def test_degenerate_items_are_finite_and_flagged(name, log):
+    responses = log.responses.copy()
+    responses.loc[responses["item_id"] == "q01", ["correct", "score"]] = 1
+    responses.loc[responses["item_id"] == "q02", ["correct", "score"]] = 0
+    table = calibrate(
+        read_responses(responses[responses["item_id"] != "q03"], items=log.items), name.split()[-1]
+    ).parameters
     assert np.isfinite(table[["discrimination", "difficulty"]]).all(axis=None)
     assert table["flag"][:4].tolist() == ["all correct", "all wrong", "no responses", ""]
     assert table["responses"][2] == 0
@@ -105,5 +120,7 @@ def test_degenerate_items_are_finite_and_flagged(name, small_log):
 
 @pytest.mark.parametrize(("students", "items"), [(1, 5), (30, 1)])
 def test_one_student_or_one_item_works(name, students, items):
-    bank = calibrate(simulate_log(students=students, items=items, responses_per_student=None), name)
+    rows = simulate_log(students=students, items=items, responses_per_student=None).responses.drop(columns="correct")
+    rows["score"] *= 1 - 0.5 * (" " in name) * (rows.index % 2)
+    bank = calibrate(read_responses(rows.assign(skill="all")), name.split()[-1])
     assert answered(bank.response_model(), [[0]], [[1]]).ability.isfinite().all()

@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from tests.helpers import CPU, whole_bank_pool
+from tests.helpers import CPU, flipped_at, whole_bank_pool
 from tests.mst.checker import as_lists
 from uats_pipeline import MstSettings, assemble
 from uats_pipeline.administration.interfaces import SelectorContext
@@ -26,7 +24,7 @@ def test_a_clerk_with_the_cut_table_gives_the_same_modules(bank_of, routing):
     bank = bank_of("2pl")
     panels, test = panel_test(bank, "2-3-2x3", routing=routing, panels=2)
     students = VirtualStudents(test.model, whole_bank_pool(150, 60), torch.linspace(-2, 2, 150)[:, None])
-    traces = students.take(test).table(pd.RangeIndex(150, name="test"), bank.parameters["item_id"])
+    traces = students.take(test).table(pd.RangeIndex(150, name="test"), bank.items)
     routes, modules = follow_routes(test, students.pool, students.answer), as_lists(panels.modules)
     assert not routes["replaced"].any()
     assert len(routes.groupby(["panel", routes["route"].str[0]])) == 4
@@ -70,6 +68,4 @@ def test_no_unasked_answer_leaks_into_a_panels_replay(bank_of, small_matrix):
     )
     asked = pairs.isin(pd.MultiIndex.from_frame(honest[["student_id", "item_id"]]))
     assert not (asked & is_query).any()
-    pd.testing.assert_frame_equal(
-        Replay(replace(small_matrix, correct=small_matrix.correct ^ ~asked), is_query, 6, CPU).run(test).traces, honest
-    )
+    pd.testing.assert_frame_equal(Replay(flipped_at(small_matrix, ~asked), is_query, 6, CPU).run(test).traces, honest)

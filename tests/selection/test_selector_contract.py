@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import CPU, make_test
-from uats_pipeline.models.registry import MODELS
+from tests.helpers import BANKS, CPU, flipped_at, make_test
+from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.selection.registry import SELECTORS, is_defined
 from uats_pipeline.simulation.query import query_flags
 from uats_pipeline.simulation.replay import Replay
@@ -16,20 +16,29 @@ LENGTH = 6
 PICKS = ["student_id", "question", "item_id"]
 
 
-CASES = [(model, selector, 1) for model in MODELS for selector in SELECTORS if is_defined(model, selector)]
+CASES = [
+    (name, selector, 1) for name in BANKS if " " not in name for selector in SELECTORS if is_defined(name, selector)
+]
 CASES += [("mirt", selector, 3) for selector in SELECTORS] + [(model, "uats", 2) for model in ("3pl", "neuralcdm")]
+CASES += [("mixed 2pl", selector, 1) for selector in SELECTORS] + [(name, "uats", 2) for name in BANKS if " " in name]
 
 
 @pytest.fixture(params=CASES, ids=str)
-def replay(request, bank_of):
-    model, selector, nodes = request.param
-    test = make_test(selector, bank_of(model), LENGTH, nodes)
+def case(request):
+    return request.param
+
+
+@pytest.fixture
+def replay(case, bank_of):
+    name, selector, nodes = case
+    test = make_test(selector, bank_of(name), LENGTH, nodes)
     return lambda responses, is_query: Replay(responses, is_query, LENGTH, CPU).run(test)
 
 
 @pytest.fixture
-def students(small_matrix):
-    responses = small_matrix.of_students(small_matrix.student_ids[:40])
+def students(case, small_matrix, mixed_log):
+    everyone = ResponseMatrix.from_log(mixed_log) if " " in case[0] else small_matrix
+    responses = everyone.of_students(everyone.student_ids[:40])
     return responses, query_flags(responses, 0)
 
 
@@ -56,13 +65,13 @@ def test_no_unasked_answer_leaks_into_picks_or_predictions(replay, students):
     responses, is_query = students
     honest = replay(responses, is_query)
     asked = was_asked(responses, honest.traces)
-    flipped = replay(replace(responses, correct=responses.correct ^ ~asked), is_query)
+    flipped = replay(flipped_at(responses, ~asked), is_query)
     pd.testing.assert_frame_equal(flipped.traces, honest.traces, check_exact=True)
     pd.testing.assert_frame_equal(
         flipped.predictions.filter(like="after"), honest.predictions.filter(like="after"), check_exact=True
     )
     # The same comparison does notice an answer that was asked.
-    assert not replay(replace(responses, correct=responses.correct ^ asked), is_query).traces.equals(honest.traces)
+    assert not replay(flipped_at(responses, asked), is_query).traces.equals(honest.traces)
 
 
 def test_which_items_are_in_the_query_set_changes_no_pick(replay, students):

@@ -6,14 +6,13 @@ import pytest
 import torch
 from scipy import optimize
 
-from tests.helpers import CPU, ONE_DIMENSION, draw_answers, log_of_matrix, make_selector, scramble
+from tests.helpers import BANKS, CPU, ONE_DIMENSION, draw_answers, log_of_matrix, make_selector, scramble
 from uats_pipeline import calibrate, read_responses, simulate_log
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.evaluation.folds import assign_folds, students_in_role
 from uats_pipeline.evaluation.intervals import interval, resampled_metrics
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.models.registry import MODELS
 from uats_pipeline.papers.theorems import SoftProblem
 from uats_pipeline.selection.uats import UatsSelector
 from uats_pipeline.simulation.batches import replay_batches
@@ -40,7 +39,7 @@ def midway(bank, matrix):
 
 
 @pytest.mark.parametrize("inner", ["steps", "model"])
-@pytest.mark.parametrize("name", list(MODELS))
+@pytest.mark.parametrize("name", BANKS)
 def test_the_hypergradient_matches_finite_differences(bank_of, small_matrix, name, inner):
     model, selector, batch, before = midway(bank_of(name), small_matrix)
     parameters = list(selector.network.parameters())

@@ -63,7 +63,7 @@ def test_no_answer_is_seen_within_a_testlet(bank_of, small_matrix):
     test, is_query = make_test("uats", bank_of("mirt"), 8, 4), query_flags(small_matrix, 0)
     honest, flipped = (
         Replay(each, is_query, 8, CPU).run(test).traces
-        for each in (small_matrix, replace(small_matrix, correct=1 - small_matrix.correct))
+        for each in (small_matrix, replace(small_matrix, credit=1 - small_matrix.credit))
     )
     is_same = (honest["item_id"] == flipped["item_id"]).groupby(honest["stage"]).mean()
     assert is_same[1] == 1

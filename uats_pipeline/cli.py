@@ -104,13 +104,16 @@ def score(
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key for reading.")
     ] = None,
+    mastery: Annotated[
+        bool, typer.Option("--mastery", help="Also write each student's mastery of each skill.")
+    ] = False,
     project: ProjectOption = Path(),
     resources: ResourcesOption = "local",
 ) -> None:
     """Score new students' answers with a dataset's release, with standard errors."""
     from uats_pipeline.commands.score import score
 
-    score(_project(project), name, file, items, output, release, assignments or [], resources)
+    score(_project(project), name, file, items, output, release, assignments or [], resources, with_mastery=mastery)
 
 
 @app.command()

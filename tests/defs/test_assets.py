@@ -84,7 +84,8 @@ def test_every_model_runs_and_a_wiped_history_loses_no_metadata(materialize, sma
         assert all(each.value == round(each.value, 4) for each in metadata.values() if isinstance(each.value, float))
 
 
-def test_test_students_answers_change_nothing_that_is_fitted_or_chosen(materialize, tmp_path):
+def test_test_students_answers_change_nothing_that_is_fitted_or_chosen(materialize, mixed_log, tmp_path):
+    mixed_log.responses.drop(columns="correct").to_csv(tmp_path / "log.csv", index=False)
     output = tmp_path / "output/exam"
 
     def fitted():
@@ -100,7 +101,9 @@ def test_test_students_answers_change_nothing_that_is_fitted_or_chosen(materiali
     before, metrics_before = fitted()
     log = pd.read_csv(tmp_path / "log.csv")
     tested = pd.read_parquet(output / "folds.parquet").query("role == 'test'")["student_id"]
-    log.loc[log["student_id"].isin(tested), "correct"] ^= 1
+    # Half marks are new, and must not become a category of any bank.
+    changed = log["max_score"] - log["score"].replace(2, 1.5)
+    log["score"] = changed.where(log["student_id"].isin(tested), log["score"])
     log.to_csv(tmp_path / "log.csv", index=False)
     after, metrics_after = fitted()
     assert len(before) == 11

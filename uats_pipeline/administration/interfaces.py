@@ -9,6 +9,7 @@ from typing import Protocol
 
 from torch import Tensor
 
+from uats_pipeline.administration.aim import Aim
 from uats_pipeline.administration.sittings import Sittings
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.interface import Estimate, ResponseModel
@@ -18,7 +19,7 @@ class Selector(Protocol):
     def scores(self, sittings: Sittings) -> Tensor:
         """A number for each slot, (S, C). The loop asks the eligible slot with the highest.
 
-        After a stage's first node there may be one more column: the score of asking nothing more in this stage.
+        There may be one more column: the score of asking nothing more. After a stage's first node, it ends the stage.
         """
 
 
@@ -29,6 +30,7 @@ class SelectorContext:
     bank: Bank
     model: ResponseModel
     seed: int
+    aim: Aim = Aim()
 
 
 class Progress(Protocol):

@@ -19,6 +19,7 @@ class StopReason(IntEnum):
     PRECISE_ENOUGH = 4
     CONFIDENT = 5
     RIGHT_IN_A_ROW = 6
+    NOT_WORTH_ASKING = 7
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`uats score`: abilities for new students, from a release."""
 
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -20,11 +21,22 @@ from uats_pipeline.project.folder import Project
 from uats_pipeline.project.settings.yaml_files import apply_assignment
 from uats_pipeline.project.store.lineage import item_table_of
 from uats_pipeline.project.store.stamps import Store
-from uats_pipeline.release.release import load_release
+from uats_pipeline.release.release import CAT, load_release
 from uats_pipeline.release.shelf import Shelf
 from uats_pipeline.reports.wording import describe_miskeyed
 
 _ROWS_SHOWN = 10
+_COLUMNS_SHOWN = [
+    "student_id",
+    "ability",
+    "standard_error",
+    "scaled_score",
+    "percentile",
+    "pass_probability",
+    "passed",
+    "responses",
+    "status",
+]
 
 
 def score(
@@ -36,6 +48,8 @@ def score(
     version: str | None,
     assignments: list[str],
     resources: str,
+    *,
+    with_mastery: bool = False,
 ) -> None:
     """The file is read by the rules that the release's own log was, and marked against that release's own key."""
     store = project.stored(name, resources)
@@ -59,19 +73,30 @@ def score(
     require(check_log(log, settings.max_unreadable_share))
     if "attempt" not in given:
         _refuse_namesakes(log)
-    table = release.score(
-        log, blanks="omitted" if settings.blank == "wrong" else "not shown" if "blank" in given else None
-    )
+    blanks: Literal["omitted", "not shown"] | None
+    blanks = "omitted" if settings.blank == "wrong" else "not shown" if "blank" in given else None
+    table = release.score(log, blanks=blanks)
     if not table["responses"].any():
         raise UatsError(
             f"No item of {file_name(file)} ({listed(log.responses['item_id'].unique(), 3)}) is in the release "
             f"({listed(release.item_ids, 3)}). Use the same item ids."
         )
-    write_files({target: encode(target.name, table)})
-    say(table.head(_ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep=""))
+    further = (
+        {"Skills": release.skill_scores(log, blanks=blanks)} if release.bank.items["skills"].map(len).any() else {}
+    )
+    further |= {"Mastery": release.mastery(log)} if with_mastery else {}
+    paths = {title: target.with_name(f"{target.stem}.{title.lower()}{target.suffix}") for title in further}
+    tables = {target: table} | {paths[title]: each for title, each in further.items()}
+    write_files({path: encode(path.name.lower(), each) for path, each in tables.items()})
+
+    say(table.filter(_COLUMNS_SHOWN).head(_ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep=""))
     say(f"\n{len(table):,} students, {table['ability'].isna().sum():,} with no data, scored with release {number}.")
     for note in filter(None, log.sources["about_students"]):
         say(f"Students {note}.")
+    if "passed" in table:
+        say(f"{table['passed'].sum():,} passed, at {release.plan['adaptive'][CAT]['passing']['marks']:g} marks.")
+    if "Skills" in further and not further["Skills"]["adds_to_total"].any():
+        say("No skill's score adds anything to the overall one, so report that alone.")
     if len(unusual := table["student_id"][table["unusual"]]):
         say(f"The answers of {listed(unusual)} fit no one ability well, so check those scores before using them.")
     if omitted := table["omitted"].sum():
@@ -82,7 +107,8 @@ def score(
         say(f"{table['ignored'].sum():,} responses were to items that are not live in the release: {listed(outside)}.")
     if miskeyed := [item_id for item_id in release.manifest["left_out"] if item_id in outside]:
         say(f"{describe_miskeyed(miskeyed)}. Correct the key and run again, or keep scoring without.")
-    say(f"Scores: {shown_path(target)}")
+    for title, path in ({"Scores": target} | paths).items():
+        say(f"{title}: {shown_path(path)}")
 
 
 def _refuse_namesakes(log: ResponseLog) -> None:

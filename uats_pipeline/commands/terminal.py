@@ -90,22 +90,25 @@ def _show_item_analysis(review: "Stored") -> None:
 
 def show_results(tables: "EvaluationTables") -> None:
     from uats_pipeline.reports import wording
-    from uats_pipeline.reports.evaluation.findings import findings
+    from uats_pipeline.reports.evaluation.findings import findings, task
 
-    table = Table("Method", box=None, padding=(0, 0, 0, 2))
-    for heading in [*(f"AUC at {questions}" for questions in tables.lengths), "To match"]:
+    measure = tables.measure
+    table = Table(f"{wording.METRIC_NAMES[measure]} of", box=None, padding=(0, 0, 0, 2))
+    for heading in [*(f"At {questions}" for questions in tables.lengths), "To match"]:
         table.add_column(heading, justify="right")
     for method in tables.methods:
         match = tables.match(method)
-        aucs = [wording.figure(estimate.value, "auc") for estimate in tables.at_lengths(method, "auc")]
+        figures = [wording.figure(estimate.value, measure) for estimate in tables.at_lengths(method, measure)]
         saving = "" if match is None else wording.length(match.value) if tables.saves(method) else "no saving"
-        table.add_row(wording.method_name(method), *aucs, saving)
+        table.add_row(wording.method_name(method), *figures, saving)
     say()
     console.print(table)
     found = findings(tables)
+    if measure == "score_error":
+        say(f"  Score error is in {tables.score_unit}.")
     if tables.match(tables.methods[-1]):
         standard = f"2PL + Fisher does with {tables.test_length}"
-        say(f"  To match: the questions needed to do as well as {standard}, if clearly fewer.")
+        say(f"  To match: the questions needed to {task(tables, measure)} as well as {standard}, if clearly fewer.")
     say(f"\n  {found.headline} {found.details[0]}")
     if tables.run["settings"].get("test_length") != tables.test_length:
         say(f"  The evaluation's length, {tables.test_length}, suits how many items a student of this log answered.")

@@ -1,6 +1,6 @@
 """Methods side by side on the test students of all folds: curves, paired differences, questions to match."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uats_pipeline.evaluation.intervals import interval, resampled_metrics
+from uats_pipeline.evaluation.lengths import resampled_by_length
 from uats_pipeline.evaluation.methods import REFERENCE, Method
 from uats_pipeline.evaluation.metrics import METRICS
 
@@ -22,22 +23,37 @@ class Comparison:
         by_fold: One row per method, fold and length.
         curves: One row per method, metric and length, pooled over folds.
         differences: The same for each method less each `baseline_model` and `baseline_selector`.
-        questions_to_match: One row per method; infinite where it is not reached. Empty without the reference.
+        matches: One row per method and `measure`: the questions that it needs to do as well as the reference, or
+            for `minutes` the time that it needs to tell the score as well. Infinite where that is not reached.
     """
 
     by_fold: pd.DataFrame
     curves: pd.DataFrame
     differences: pd.DataFrame
-    questions_to_match: pd.DataFrame
+    matches: pd.DataFrame
+
+    @property
+    def questions_to_match(self) -> pd.DataFrame:
+        """In AUC."""
+        return self.matches.query("measure == 'auc'").drop(columns="measure").reset_index(drop=True)
 
 
-def compare(predictions: Iterable[tuple[Method, pd.DataFrame]], by_fold: pd.DataFrame, seed: int) -> Comparison:
-    """Takes each method's predictions over all folds. Only one method's are held at a time."""
-    resampled = {method: resampled_metrics(table, seed) for method, table in predictions}
+def compare(
+    predictions: Iterable[tuple[Method, pd.DataFrame]],
+    by_fold: pd.DataFrame,
+    seed: int,
+    scores: Callable[[Method], pd.DataFrame] | None = None,
+) -> Comparison:
+    """Takes each method's predictions, and its table of tests, over all folds. Only one method's are held at a time."""
+    resampled = {
+        method: resampled_metrics(table, seed) | (resampled_by_length(scores(method), seed) if scores else {})
+        for method, table in predictions
+    }
     curves = [_labelled(_intervals(metrics), **method._asdict()) for method, metrics in resampled.items()]
+    compared = [*METRICS, *["score_error"] * bool(scores)]
     differences = [
         _labelled(
-            _intervals({name: resampled[method][name] - resampled[other][name] for name in METRICS}),
+            _intervals({name: resampled[method][name] - resampled[other][name] for name in compared}),
             **method._asdict(),
             baseline_model=other.model,
             baseline_selector=other.selector,
@@ -45,17 +61,32 @@ def compare(predictions: Iterable[tuple[Method, pd.DataFrame]], by_fold: pd.Data
         for method, other in permutations(resampled, 2)
     ]
     matches = [
-        (*method, *interval(questions_to_match(metrics["auc"], resampled[REFERENCE]["auc"])))
+        (*method, measure, *interval(needed))
         for method, metrics in resampled.items()
         if REFERENCE in resampled and method != REFERENCE
+        for measure, needed in _matches(metrics, resampled[REFERENCE]).items()
     ]
     no_differences = curves[0].iloc[:0].assign(baseline_model="", baseline_selector="")
     return Comparison(
         by_fold[list(dict.fromkeys([*Method._fields, "fold", *by_fold.columns]))],
         pd.concat(curves, ignore_index=True),
         pd.concat(differences or [no_differences], ignore_index=True),
-        pd.DataFrame(matches, columns=[*Method._fields, *_ESTIMATE]),
+        pd.DataFrame(matches, columns=[*Method._fields, "measure", *_ESTIMATE]),
     )
+
+
+def _matches(ours: dict[str, np.ndarray], reference: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Scores may have been replayed past the test's length, at which the reference is always taken."""
+    lengths = reference["auc"].shape[1]
+    found = {
+        name: questions_to_match(sign * ours[name], sign * reference[name][:, :lengths])
+        for name, sign in (("auc", 1), ("log_loss", -1), ("score_error", -1))
+        if name in ours
+    }
+    if "minutes" in ours:
+        questions, rows = np.arange(ours["minutes"].shape[1]), zip(found["score_error"], ours["minutes"], strict=True)
+        found["minutes"] = np.array([np.interp(needed, questions, minutes, right=np.inf) for needed, minutes in rows])
+    return found
 
 
 def questions_to_match(curves: np.ndarray, references: np.ndarray) -> np.ndarray:
@@ -65,7 +96,7 @@ def questions_to_match(curves: np.ndarray, references: np.ndarray) -> np.ndarray
     """
     length, targets = references.shape[1] - 1, references[:, -1]
     needed = _first_reached(curves, targets)
-    return np.where(np.isinf(needed), needed, (needed + length - _first_reached(references, targets)).clip(max=length))
+    return np.where(needed > length, needed, (needed + length - _first_reached(references, targets)).clip(max=length))
 
 
 def _first_reached(curves: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -50,12 +50,16 @@ def resampled_metrics(
 
 
 def resampled_means(
-    values: pd.DataFrame, student_ids: pd.Series, seed: int, students: pd.Index | None = None
+    values: pd.DataFrame,
+    student_ids: pd.Series,
+    seed: int,
+    students: pd.Index | None = None,
+    resamples: int = RESAMPLES,
 ) -> np.ndarray:
     """The mean of each column, (1 + resamples, columns). All of a student's rows are drawn together."""
     student, count = _coded(student_ids, students)
     columns = [np.bincount(student, column, count) for column in (*values.to_numpy(float).T, np.ones(len(values)))]
-    totals = _resampled_totals(np.stack(columns, axis=1), RESAMPLES, seed)
+    totals = _resampled_totals(np.stack(columns, axis=1), resamples, seed)
     return totals[:, :-1] / totals[:, -1:]
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from uats_pipeline.base.checks import Check
 from uats_pipeline.base.ids import are_among
 from uats_pipeline.evaluation.folds import testable_length
+from uats_pipeline.evaluation.scores import is_complete_form
 from uats_pipeline.models.linkage import describe_unlinked
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.simulation.query import can_be_evaluated, query_flags
@@ -19,6 +20,8 @@ class EvaluationProtocol:
     """Attributes:
     students_too_short: How many lack the support for a whole test, or a response to predict.
     unlinked: A message if some students share no item with the rest.
+    is_complete: Whether everyone sat the full form.
+    horizon: The length up to which scores are replayed.
     unconstrained: Why the evaluation leaves out the constraints, if it does.
     """
 
@@ -26,16 +29,25 @@ class EvaluationProtocol:
     students: int
     students_too_short: int
     unlinked: str | None
+    is_complete: bool
+    horizon: int
     unconstrained: str | None = None
 
 
 def settle_protocol(
-    responses: ResponseMatrix, folds: pd.DataFrame, test_length: int | None, seed: int
+    responses: ResponseMatrix, folds: pd.DataFrame, test_length: int | None, seed: int, *, may_run_on: bool = False
 ) -> tuple[EvaluationProtocol, list[Check]]:
+    """A test that stops when it is sure, or that asks quick items, `may_run_on` to twice the length on a full form."""
     is_query = query_flags(responses, seed)
     length = testable_length(responses, is_query, test_length)
     usable = can_be_evaluated(responses, is_query, length)
-    protocol = EvaluationProtocol(length, len(usable), int((~usable).sum()), describe_unlinked(responses))
+    is_complete_log = is_complete_form(responses)
+    horizon = (
+        max(min(2 * length, int(responses.is_answered.sum())), length) if may_run_on and is_complete_log else length
+    )
+    protocol = EvaluationProtocol(
+        length, len(usable), int((~usable).sum()), describe_unlinked(responses), is_complete_log, horizon
+    )
 
     tested = folds.loc[folds["role"] == "test", "student_id"]
     is_complete = (folds.groupby("fold")["student_id"].agg(["size", "nunique"]) == len(usable)).all(axis=None)

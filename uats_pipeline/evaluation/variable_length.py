@@ -17,6 +17,7 @@ from uats_pipeline.administration.sittings import StopReason
 from uats_pipeline.evaluation.metrics import log_losses, on_binary_items, placements
 from uats_pipeline.models.overall import NormalEstimate
 from uats_pipeline.simulation.replay import Outcomes, chances_by_length
+from uats_pipeline.stopping.registry import STOPPING_RULES
 from uats_pipeline.stopping.settings import StoppingSettings
 
 _TRIED = {
@@ -74,8 +75,9 @@ def variable_length_tests(
     fixed = [on_binary_items(placements, chance, outcomes) for chance in chances]
     base = replace(settings, min_questions=min(settings.min_questions, test_length))
     tried = [replace(base, rule=rule, **{option: value}) for rule, (option, each) in _TRIED.items() for value in each]  # type: ignore[arg-type]
-    rows = []
-    for choice in dict.fromkeys([replace(base, rule="fixed_length"), *tried, base]):
+    # The other rules need more than a trace of abilities, and the evaluation reports on them.
+    own, rows = [base] * (base.rule in STOPPING_RULES), []
+    for choice in dict.fromkeys([replace(base, rule="fixed_length"), *tried, *own]):
         lengths, reasons = _stops(choice.build(test_length), steps, is_free)
         ability, error = steps[:2, torch.arange(len(lengths)), lengths]
         chance, mean_length = chances[lengths.numpy()[owner], np.arange(len(owner))], float(lengths.float().mean())

@@ -100,6 +100,16 @@ class ResponseMatrix:
         """For each item."""
         return self.item_outcomes.sum(1) > 0
 
+    def with_omissions(self) -> "ResponseMatrix":
+        """For a fixed form: an answer of no marks wherever a student omitted an item that others answered."""
+        students, on_form = self.shape[0], np.flatnonzero(self.is_answered).astype(self.item.dtype)
+        if len(self.item) == students * len(on_form):
+            return self
+        credit = np.zeros((students, len(on_form)), self.credit.dtype)
+        credit[self.student, np.searchsorted(on_form, self.item)] = self.credit
+        offsets = np.arange(students + 1) * len(on_form)
+        return replace(self, offsets=offsets, item=np.tile(on_form, students), credit=credit.ravel())
+
     def of_students(self, student_ids: pd.Series | pd.Index) -> "ResponseMatrix":
         """The rows of these students. Every item keeps its index."""
         return self.of_rows(are_among(self.student_ids, student_ids))

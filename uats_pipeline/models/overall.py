@@ -6,6 +6,8 @@ from torch import Tensor
 from uats_pipeline.models.interface import Estimate, ResponseModel, trials
 from uats_pipeline.models.mirt.uncertain_answer import attenuation
 
+_DRAWS, _CELLS = 128, 2**20
+
 
 class NormalEstimate(Estimate):
     """An ability and its standard error, taken as a normal distribution."""
@@ -33,3 +35,17 @@ def overall_curves(model: ResponseModel, abilities: Tensor, items: Tensor) -> tu
     # The steps of one item share the other dimensions, which limits what more of them can tell.
     worth = worth / (1 + (worth - 1) * variance * other_variance)
     return chance, worth * variance * (flattening * gradient[..., 0]).square()
+
+
+def mean_gradients(model: ResponseModel, items: int) -> Tensor:
+    """Of each item's expected credit, averaged over the population, (items, D).
+
+    Their sum over some items is the direction whose ability best follows those items' expected total (Stein's lemma).
+    """
+    origin = model.prior(1).mean
+    draws = torch.quasirandom.SobolEngine(origin.shape[1], scramble=True, seed=0).draw(_DRAWS)
+    bank, total = torch.arange(items, device=model.device)[None], origin.new_zeros(items, origin.shape[1])
+    for abilities in torch.special.ndtri(draws.clamp(1e-4, 1 - 1e-4)).to(origin).split(max(_CELLS // total.numel(), 1)):
+        logit, gradient = model.linearize(abilities, bank)
+        total += ((logit.sigmoid() * (-logit).sigmoid())[..., None] * gradient).sum(0)
+    return total / _DRAWS

@@ -5,6 +5,7 @@ from uats_pipeline.project.steps import (
     banks,
     baseline,
     bundle,
+    decisions,
     folds,
     metrics,
     multistage,
@@ -84,10 +85,10 @@ MASTERY = Stage(
 )
 METRICS = Stage(
     "metrics",
-    "Pools the folds into each method's accuracy by test length, with intervals, and adds any preset's experiments.",
+    "Pools the folds into each method's error by test length, with intervals, and adds any preset's experiments.",
     "report",
     [BANK_REVIEW, REPLAYS, MULTISTAGE],
-    [[paper.ability_errors, paper.theorems], [paper.ability_error], [metrics.metrics]],
+    [[paper.ability_errors, paper.theorems, decisions.decisions], [paper.ability_error], [metrics.metrics]],
 )
 STOPPING_RULES = Stage(
     "stopping_rules",

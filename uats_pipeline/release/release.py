@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
+from uats_pipeline.administration.aim import Aim
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.constraints.settings import ConstraintSettings, ContentBound
 from uats_pipeline.administration.interfaces import SelectorContext
@@ -29,9 +30,12 @@ from uats_pipeline.release.inventory import LIVE, PRETEST
 from uats_pipeline.release.marking import Marking
 from uats_pipeline.release.packing import unpack_bank, unpack_panels
 from uats_pipeline.release.pretest import Pretest
-from uats_pipeline.release.scores import score_log
+from uats_pipeline.release.roster import mastery_by_skill
+from uats_pipeline.release.scores import score_log, score_skills
 from uats_pipeline.release.shelf import Shelf
 from uats_pipeline.release.sitting import Sitting, Ticket
+from uats_pipeline.scoring.reporting import Reporting
+from uats_pipeline.scoring.settings import Scale
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.stopping.belief import Belief
 from uats_pipeline.stopping.confidence import Confidence
@@ -61,7 +65,15 @@ class Release:
         self.bank = unpack_bank(bundle.files.__getitem__, self._items)
         self.item_ids: list[str] = self.bank.parameters["item_id"].tolist()
         self._index = {item_id: index for index, item_id in enumerate(self.item_ids)}
-        self._context = SelectorContext(self.bank, self.bank.response_model(), self._plan["seed"])
+        # A release from before there were goals was made to predict answers, and keeps asking as it did.
+        seconds = self._files.get("seconds.parquet")
+        self.aim = Aim(
+            self._plan.get("goal", "answers"),
+            seconds=decode_table(seconds).set_index("item_id")["seconds"] if seconds else None,
+        )
+        self._context = SelectorContext(self.bank, self.bank.response_model(), self._plan["seed"], self.aim)
+        scale, passing = self._plan.get("scale"), self._plan["adaptive"][CAT].get("passing")
+        self.reporting = Reporting(self.bank, self._context.model, scale and Scale(**scale), passing)
         # A release from before this key keeps the rule that it was made with, so that its sittings end as they did.
         self._trusts_prior = self._plan.get("trusts_prior", True)
         self.marking = Marking.of(self._items, self.manifest["settings"]["credit_needed"], self.bank)
@@ -79,8 +91,9 @@ class Release:
 
     @property
     def cut(self) -> float:
-        """The ability that the CAT's confidence rule decides about."""
-        return self._plan["adaptive"][CAT]["stopping"]["cut"]
+        """The ability at the pass mark, or else the one that the CAT's confidence rule decides about."""
+        cat = self._plan["adaptive"][CAT]
+        return cat["passing"]["ability"] if "passing" in cat else cat["stopping"]["cut"]
 
     @cached_property
     def statuses(self) -> pd.DataFrame:
@@ -128,11 +141,25 @@ class Release:
         Returns:
             One row per student: `ability`, `standard_error`, the numbers of `responses` used, of items `omitted` and
             of responses `ignored` because their item is not live, and a `status`. A student with no usable answer
-            has no ability, unless `blanks` is "omitted". `person_fit` is standard normal for answers that follow the
-            model, and a score is `unusual` where it is so low that the score should not be trusted.
+            has no ability, unless `blanks` is "omitted". The other columns, from `score_low` on, are
+            those that a `Sitting` reports, and `docs/scores.md` describes them.
         """
         self._require_unedited()
         return score_log(self, log, blanks)
+
+    def skill_scores(self, log: ResponseLog, *, blanks: Literal["omitted", "not shown"] | None = None) -> pd.DataFrame:
+        """Score each skill that a student met. The arguments are those of `score`.
+
+        Returns:
+            One row per student and skill: its `score` on the reporting scale with the `standard_error`, the number of
+            `questions` in the skill, and whether the score `adds_to_total` or only repeats the overall one.
+        """
+        self._require_unedited()
+        return score_skills(self, log, blanks)
+
+    def mastery(self, log: ResponseLog) -> pd.DataFrame:
+        """Apply the mastery rule to each student's answers in each skill. The columns are those of `assess`."""
+        return mastery_by_skill(self, log)
 
     def assess(self, correct: ArrayLike, seconds: ArrayLike | None = None, *, skill: str | None = None) -> pd.DataFrame:
         """Apply the mastery rule to practice in one skill, as `stopping.assess` does.
@@ -169,7 +196,13 @@ class Release:
         selector: Any = SELECTORS[plan["selector"]](self._context, **plan["options"])
         if weights:
             selector.network.requires_grad_(False).load_state_dict(weights)
-        stopping = StoppingSettings(**plan["stopping"]).build(plan["length"], trusts_prior=self._trusts_prior)
+        pass_mark = self.reporting.pass_mark
+        stopping = StoppingSettings(**plan["stopping"]).build(
+            plan["length"],
+            trusts_prior=self._trusts_prior,
+            selector=selector,
+            chance_of_passing=pass_mark.chance_in if pass_mark else None,
+        )
         return AdaptiveTest(self._context.model, selector, stopping, plan["nodes"], constraints)
 
     @cached_property
@@ -195,7 +228,7 @@ class Release:
     def _sitting(self, ticket: Ticket) -> Sitting:
         self._require_unedited()
         test = self.test(ticket.test, whole_bank=ticket.available is None)
-        return Sitting(test, ticket, self.item_ids, self._index, self._pretest, self.marking)
+        return Sitting(test, ticket, self.item_ids, self._index, self._pretest, self.marking, self.reporting)
 
     def _require_unedited(self) -> None:
         if self.bank.is_edited:

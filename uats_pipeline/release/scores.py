@@ -11,9 +11,8 @@ from uats_pipeline.errors import UatsError
 from uats_pipeline.ingest.cleaning.rows import REASONS, Fate
 from uats_pipeline.ingest.log import ResponseLog
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.scoring.full_record import full_record_scores
+from uats_pipeline.scoring.full_record import for_each_student
 from uats_pipeline.scoring.omissions import omissions
-from uats_pipeline.scoring.person_fit import UNUSUAL_BELOW
 
 if TYPE_CHECKING:
     from uats_pipeline.release.release import Release
@@ -23,25 +22,42 @@ _PAIR = ["student_id", "item_id"]
 
 def score_log(release: "Release", log: ResponseLog, blanks: str | None) -> pd.DataFrame:
     """As `Release.score`."""
-    if not isinstance(log, ResponseLog):
-        raise UatsError(f"score takes the result of read_responses, not a {type(log).__name__}.")
-    if blanks not in (None, "omitted", "not shown"):
-        raise UatsError(f"blanks is {blanks!r}. Use 'omitted' or 'not shown', or leave it out.")
-    is_known = log.responses["item_id"].isin(release.item_ids)
-    answers = release.marking.counted(log, is_known)
-    omitted = _omitted(release, log, answers, blanks)
-    no_marks = omitted.assign(correct=0, score=0.0, max_score=1.0)[answers.columns]
-    used = ResponseMatrix.from_tables(pd.concat([answers, no_marks]), release.bank.items)
-    table = full_record_scores(release.test().model, used)
-    fit = table.pop("person_fit")
+    used, answers, omitted = _used(release, log, blanks)
+    reported = for_each_student(release.test().model, used, release.reporting.scores)
+    table = reported[["ability", "standard_error"]]
     aside = log.set_aside
     only_set_aside = aside["student_id"][(aside["reason"] != REASONS[Fate.SUMMARY]) & (aside["item_id"] != "")].dropna()
     everyone = pd.Index(pd.concat([log.responses["student_id"], only_set_aside[only_set_aside != ""]]).unique())
     table = table.reindex(everyone.sort_values().rename("student_id"))
-    for name, rows in (("responses", answers), ("omitted", omitted), ("ignored", log.responses[~is_known])):
+    ignored = log.responses[~log.responses["item_id"].isin(release.item_ids)]
+    for name, rows in (("responses", answers), ("omitted", omitted), ("ignored", ignored)):
         table[name] = rows["student_id"].value_counts().reindex(table.index, fill_value=0)
-    table = table.assign(status=np.where(table["ability"].notna(), "scored", "no data"), person_fit=fit)
-    return table.assign(unusual=table["person_fit"] < UNUSUAL_BELOW).reset_index()
+    table["status"] = np.where(table["ability"].notna(), "scored", "no data")
+    table = table.join(reported.drop(columns=["ability", "standard_error", "unusual"]))
+    return table.assign(unusual=reported["unusual"].reindex(table.index, fill_value=False)).reset_index()
+
+
+def score_skills(release: "Release", log: ResponseLog, blanks: str | None) -> pd.DataFrame:
+    """As `Release.skill_scores`."""
+    used = _used(release, log, blanks)[0]
+    table = for_each_student(
+        release.test().model, used, lambda *batch: release.reporting.skill_scores(*batch).query("questions > 0")
+    )
+    return table.reset_index()
+
+
+def _used(
+    release: "Release", log: ResponseLog, blanks: str | None
+) -> tuple[ResponseMatrix, pd.DataFrame, pd.DataFrame]:
+    """All that counts toward a score; and the answers and the omissions that make it up."""
+    if not isinstance(log, ResponseLog):
+        raise UatsError(f"score takes the result of read_responses, not a {type(log).__name__}.")
+    if blanks not in (None, "omitted", "not shown"):
+        raise UatsError(f"blanks is {blanks!r}. Use 'omitted' or 'not shown', or leave it out.")
+    answers = release.marking.counted(log, log.responses["item_id"].isin(release.item_ids))
+    omitted = _omitted(release, log, answers, blanks)
+    no_marks = omitted.assign(correct=0, score=0.0, max_score=1.0)[answers.columns]
+    return ResponseMatrix.from_tables(pd.concat([answers, no_marks]), release.bank.items), answers, omitted
 
 
 def _omitted(release: "Release", log: ResponseLog, answers: pd.DataFrame, blanks: str | None) -> pd.DataFrame:

@@ -14,7 +14,8 @@ from uats_pipeline.administration.sittings import Pool, StopReason, Testlet
 from uats_pipeline.errors import UatsError, listed
 from uats_pipeline.release.marking import Answer, Marking
 from uats_pipeline.release.pretest import Pretest
-from uats_pipeline.scoring.person_fit import person_fit
+from uats_pipeline.scoring.reporting import Reporting
+from uats_pipeline.simulation.batches import Query
 
 _FORMAT = 2
 StageAnswers = dict[str, Answer | None]
@@ -73,6 +74,7 @@ class Sitting:
         index: dict[str, int],
         pretest: Pretest,
         marking: Marking,
+        reporting: Reporting,
     ) -> None:
         self._test, self._ticket, self._item_ids, self._index = test, ticket, item_ids, index
         # The loop needs a slot even when nothing is available.
@@ -84,7 +86,7 @@ class Sitting:
         self._waiting: list[str] = []
         self._open: Testlet | None = None
         self._pretest, self._unseeded, self._marking = pretest, dict(ticket.pretest), marking
-        self._reason = int(self._state.stop_reason)
+        self._reason, self._reporting = int(self._state.stop_reason), reporting
 
     @property
     def finished(self) -> bool:
@@ -104,11 +106,37 @@ class Sitting:
         return self._state.belief.standard_error.item()
 
     @property
+    def scaled_score(self) -> float:
+        """On the dataset's `scale`. With none, it is the ability."""
+        return float(self._reporting.scale(self.ability))
+
+    @property
     @torch.inference_mode()
-    def person_fit(self) -> float:
-        """Standard normal for answers that follow the model, and far below zero for ones that fit no one ability."""
-        state = self._state
-        return person_fit(self._test.model, state.belief, state.asked_items, state.answers, state.was_asked).item()
+    def pass_probability(self) -> float | None:
+        """The chance that the student's total on the full form reaches the pass mark. None if there is no pass mark."""
+        pass_mark = self._reporting.pass_mark
+        return pass_mark.chance_in(self._state).item() if pass_mark else None
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether a pass is more probable than not. None until the sitting is finished, or if it scored no answer."""
+        chance = self.pass_probability if self.finished and self._state.questions.item() else None
+        return None if chance is None else chance >= 0.5
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """What `uats score` reports of a student: the interval, the percentile, the expected mark and so on."""
+        (row,) = self._reporting.scores(self._state.belief, self._record).to_dict("records")
+        return row | ({"passed": self.passed} if "passed" in row else {})
+
+    @property
+    def skill_scores(self) -> pd.DataFrame:
+        """By skill: `score`, `standard_error`, the `questions` asked in it, and whether it `adds_to_total`."""
+        return self._reporting.skill_scores(self._state.belief, self._record).set_index("skill")
+
+    @property
+    def _record(self) -> Query:
+        return Query(self._state.asked_items, self._state.answers, self._state.was_asked)
 
     @property
     def answers(self) -> dict[str, bool]:

@@ -12,6 +12,7 @@ from uats_pipeline.reports.evaluation.tables import Estimate
 from uats_pipeline.training.registry import UNTRAINED
 
 METRIC_NAMES = {
+    "score_error": "Score error",
     "auc": "AUC",
     "accuracy": "Accuracy",
     "log_loss": "Log loss",
@@ -35,15 +36,19 @@ def method_name(method: tuple[str, str]) -> str:
 
 
 def figure(value: float, metric: str, *, signed: bool = False) -> str:
-    """AUC and accuracy in points out of 100; losses as they are."""
+    """AUC and accuracy in points out of 100; errors and losses as they are."""
     if math.isnan(value):
         return "undefined"
-    scale, digits = (100, 2) if metric in PERCENTAGES else (1, 4)
+    scale, digits = (100, 2) if metric in PERCENTAGES else (1, 2 if metric == "score_error" else 4)
     return f"{value * scale:{'+' if signed else ''}z.{digits}f}".replace("-", "\u2212")
 
 
 def share(value: float, digits: int = 1) -> str:
     return "" if math.isnan(value) else f"{value:z.{digits}%}"
+
+
+def share_span(estimate: Estimate) -> str:
+    return NO_INTERVAL if math.isnan(estimate.low) else f"{share(estimate.low)} to {share(estimate.high)}"
 
 
 def span(estimate: Estimate, metric: str, *, signed: bool = False) -> str:
@@ -59,7 +64,9 @@ def length(questions: float) -> str:
 def length_span(estimate: Estimate) -> str:
     if math.isnan(estimate.low):
         return NO_INTERVAL
-    return f"{length(estimate.low)} to {length(estimate.high)}" if math.isfinite(estimate.low) else ""
+    if math.isinf(estimate.high):
+        return f"{length(estimate.low)} or more" if math.isfinite(estimate.low) else ""
+    return f"{length(estimate.low)} to {length(estimate.high)}"
 
 
 def in_words(entries: Sequence[object]) -> str:

@@ -1,11 +1,13 @@
 """The item analysis, and which items to look at first. It rests on a 2PL bank from all students."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from uats_pipeline.models.bank import Bank
+from uats_pipeline.models.interface import Posterior, ResponseModel
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.review.classical import Form
 from uats_pipeline.review.dependence import Dependence
@@ -14,8 +16,9 @@ from uats_pipeline.review.groups import LEAST_FOR_MODEL
 from uats_pipeline.review.item_fit import fit_items
 from uats_pipeline.review.options import likely_keys, option_tables
 from uats_pipeline.review.residuals import Residuals
-from uats_pipeline.scoring.full_record import full_record_scores
-from uats_pipeline.scoring.person_fit import UNUSUAL_BELOW
+from uats_pipeline.scoring.full_record import for_each_student
+from uats_pipeline.scoring.person_fit import UNUSUAL_BELOW, person_fit
+from uats_pipeline.simulation.batches import Query
 
 FLAGS = {
     "miskeyed": "Abler students get it wrong more often: discrimination is below 0 by more than its error.",
@@ -105,7 +108,7 @@ def review_bank(
     ranked = table.fillna({"dif": False}).assign(likely_key=table["likely_key"].notna())
     ranked = ranked.sort_values(order, ascending=[name in ("thin", "fit_p") for name in order], kind="stable")
 
-    students = full_record_scores(model, responses).reset_index(names="student_id")
+    students = for_each_student(model, responses, partial(_person, model)).reset_index()
     summary = form.summary() | {"marginal_reliability": fit.marginal_reliability, "dimensions": dependence.count}
     scale = fit.scale
     if responses.shape[0] < LEAST_FOR_MODEL:
@@ -117,4 +120,11 @@ def review_bank(
         dimensions=dependence.dimensions,
         test_statistics=pd.DataFrame([summary]),
         students=students.assign(marks=form.totals, unusual=students["person_fit"] < UNUSUAL_BELOW),
+    )
+
+
+def _person(model: ResponseModel, belief: Posterior, record: Query) -> pd.DataFrame:
+    fit = person_fit(model, belief, record.items, record.credit, record.present)
+    return pd.DataFrame(
+        {"ability": belief.ability, "standard_error": belief.standard_error, "person_fit": fit}, dtype=float
     )

@@ -1,6 +1,6 @@
 """Each student's ability from all of their responses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,6 @@ import torch
 
 from uats_pipeline.models.interface import Posterior, ResponseModel
 from uats_pipeline.models.matrix import ResponseMatrix
-from uats_pipeline.scoring.person_fit import person_fit
 from uats_pipeline.simulation.batches import Query, record_batches
 
 
@@ -22,13 +21,19 @@ def full_record_abilities(model: ResponseModel, responses: ResponseMatrix) -> np
 
 
 @torch.inference_mode()
-def full_record_scores(model: ResponseModel, responses: ResponseMatrix) -> pd.DataFrame:
-    """By student: `ability`, `standard_error` and `person_fit`."""
-    scores = np.zeros((responses.shape[0], 3))
+def for_each_student(
+    model: ResponseModel, responses: ResponseMatrix, report: Callable[[Posterior, Query], pd.DataFrame]
+) -> pd.DataFrame:
+    """The rows that `report` gives for each batch, by `student_id`. It indexes them by their place in the batch."""
+    tables = []
     for students, record, belief in _full_records(model, responses):
-        fit = person_fit(model, belief, record.items, record.credit, record.present)
-        scores[students] = torch.stack([belief.ability, belief.standard_error, fit], dim=1).cpu().numpy()
-    return pd.DataFrame(scores, responses.student_ids, ["ability", "standard_error", "person_fit"])
+        table = report(belief, record)
+        tables.append(table.set_axis(students[table.index]))
+    if not tables:
+        nothing = torch.zeros(1, 0, device=model.device)
+        tables.append(report(model.prior(1), Query(nothing.long(), nothing, nothing.bool()))[:0])
+    table = pd.concat(tables).sort_index(kind="stable")
+    return table.set_axis(responses.student_ids[table.index].rename("student_id"))
 
 
 def _full_records(model: ResponseModel, responses: ResponseMatrix) -> Iterator[tuple[np.ndarray, Query, Posterior]]:

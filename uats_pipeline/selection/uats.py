@@ -60,8 +60,9 @@ class UatsSelector:
     `shortlist` best candidates, so its cost does not grow with the bank. From a blank start there is no first
     term, and the network scores every candidate.
 
-    With a `question_cost`, each node but a stage's first also has the zero edge. Its weight starts at the log of
-    the cost, so that an untrained testlet ends when no item is expected to save as much loss as it costs.
+    With a `question_cost`, there is also the zero edge: at each node of a testlet but the first, or, if it `stops`,
+    at every node of a CAT. Its weight starts at the log of the cost, so that an untrained testlet or test ends when no
+    item is expected to save as much loss as it costs.
     """
 
     def __init__(
@@ -71,9 +72,10 @@ class UatsSelector:
         start: Literal["strong", "blank"] = "strong",
         shortlist: int = 32,
         question_cost: float = 0.0,
+        stops: bool = False,
     ) -> None:
         self._strong_start = ExpectedLossReduction(context) if start == "strong" else None
-        self._shortlist, self._question_cost = shortlist, question_cost
+        self._shortlist, self._question_cost, self._stops = shortlist, question_cost, stops
         self._features = CandidateFeatures(context)
         origin = context.model.prior(1).mean
         with seeded(context.seed):
@@ -96,7 +98,7 @@ class UatsSelector:
             correction = correction + self.network.balance.forward(sittings, items)
         is_eligible = sittings.eligible.gather(1, slots)
         alpha = torch.where(is_eligible, _SHARPNESS * (start + correction), NEVER)
-        if sittings.testlet is None or not self._question_cost:
+        if not self._question_cost or (sittings.testlet is None and not self._stops):
             return slots, alpha
         # Measured from the candidates' mean, which the softmax among them leaves free to wander.
         share = is_eligible / is_eligible.sum(1, keepdim=True).clamp(min=1)

@@ -42,14 +42,18 @@ class ReplayBatch:
 
 def replay_batches(
     responses: ResponseMatrix,
-    is_query: np.ndarray,
+    is_query: np.ndarray | None,
     test_length: int,
     device: torch.device,
     max_students: int | None = None,
 ) -> list[ReplayBatch]:
-    """Batches of the students who can be evaluated at `test_length`."""
-    support, query = _Rows(responses, ~is_query), _Rows(responses, is_query)
-    evaluated = np.flatnonzero(can_be_evaluated(responses, is_query, test_length))
+    """Batches of the students who can be evaluated at `test_length`. With no split, every response is in both."""
+    if is_query is None:
+        support = query = _Rows(responses, np.ones(len(responses.item), dtype=bool))
+        evaluated = np.flatnonzero(responses.counts >= test_length)
+    else:
+        support, query = _Rows(responses, ~is_query), _Rows(responses, is_query)
+        evaluated = np.flatnonzero(can_be_evaluated(responses, is_query, test_length))
     by_size = evaluated[np.argsort(support.counts[evaluated], kind="stable")]
 
     def to_device(values: np.ndarray, dtype: torch.dtype) -> Tensor:

@@ -54,7 +54,9 @@ class Outcomes(NamedTuple):
 class Replay:
     """The students who can take a test of `test_length`, and their split, ready for any number of tests."""
 
-    def __init__(self, responses: ResponseMatrix, is_query: np.ndarray, test_length: int, device: torch.device) -> None:
+    def __init__(
+        self, responses: ResponseMatrix, is_query: np.ndarray | None, test_length: int, device: torch.device
+    ) -> None:
         self.responses, self.test_length = responses, test_length
         self.batches = replay_batches(responses, is_query, test_length, device)
 
@@ -88,16 +90,17 @@ class Replay:
             Trace.join(traces, np.argsort(students)).table(student_ids, responses.item_table), pd.DataFrame(predictions)
         )
 
-    def predict(self, test: AdaptiveTest) -> tuple[np.ndarray, Outcomes, np.ndarray]:
+    def predict(self, test: AdaptiveTest, costs: np.ndarray | None = None) -> tuple[np.ndarray, Outcomes, np.ndarray]:
         """With no tables built: the query responses' chances, their outcomes, and the questions asked before each.
 
-        The first and the last are (1 + stages, responses).
+        The first and the last are (1 + stages, responses). With `costs`, each item counts as that many questions.
         """
         traces, chances, positions = self._run(test)
         trace = Trace.join(traces)
-        asked = np.stack([(trace.was_asked & (trace.stage <= stage)).sum(1) for stage in range(len(chances))])
+        cost = trace.was_asked * (1 if costs is None else costs[trace.items])
+        asked = np.stack([(cost * (trace.stage <= stage)).sum(1) for stage in range(len(chances))])
         repeats = torch.cat([batch.query.present.sum(1) for batch in self.batches]).cpu().numpy()
-        return chances, self._outcomes(positions), asked.astype(np.int16).repeat(repeats, axis=1)
+        return chances, self._outcomes(positions), asked.astype(np.float32).repeat(repeats, axis=1)
 
     def _outcomes(self, positions: np.ndarray) -> Outcomes:
         responses = self.responses

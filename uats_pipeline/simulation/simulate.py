@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from uats_pipeline.administration.aim import Aim, GoalName
 from uats_pipeline.administration.constraints.forms import require_a_form
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.constraints.settings import ConstraintSettings
@@ -17,7 +19,7 @@ from uats_pipeline.administration.interfaces import SelectorContext, StoppingRul
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import StopReason
 from uats_pipeline.base.hashing import salt
-from uats_pipeline.errors import UatsError
+from uats_pipeline.errors import UatsError, listed
 from uats_pipeline.models.bank import Bank, require_bank
 from uats_pipeline.selection.registry import SELECTORS, require_pair
 from uats_pipeline.simulation.exposure import exposure_statistics, require_room, with_exposure_cap
@@ -76,15 +78,18 @@ def simulate(
     testlet_size: int = 1,
     constraints: ConstraintSettings = ConstraintSettings(),
     stopping: StoppingRule | None = None,
+    goal: GoalName = "score",
 ) -> SimulatedTests:
     """Give each ability one adaptive test from the whole bank, with answers drawn from the bank's model.
 
     An ability is the overall one, with any other dimensions drawn from the population, or else a whole vector.
     With one seed, a student gives the same answer to an item whichever selector asks it. A `stopping` rule
-    takes the place of `test_length`.
+    takes the place of `test_length`. The `goal` is that of the selector `uats`.
     """
     bank = require_bank(bank, "simulate")
     require_pair(bank.model, selector)
+    if goal not in get_args(GoalName):
+        raise UatsError(f"goal is {goal!r}. Use one of: {listed(get_args(GoalName))}.")
     if isinstance(stopping, Confidence):
         require_ability(stopping.cut)
     model = bank.response_model(device)
@@ -103,7 +108,9 @@ def simulate(
     def like_these(count: int, key: int) -> Iterator[VirtualStudents]:
         return on_items(model, items, truth[np.random.default_rng(key % 2**63).integers(len(truth), size=count)], key)
 
-    test = AdaptiveTest(model, SELECTORS[selector](SelectorContext(bank, model, seed)), stopping, testlet_size, limits)
+    test = AdaptiveTest(
+        model, SELECTORS[selector](SelectorContext(bank, model, seed, Aim(goal))), stopping, testlet_size, limits
+    )
     test = with_exposure_cap(test, constraints.max_exposure, len(bank), like_these)
     traces = [batch.take(test) for batch in on_items(model, items, truth, salt("simulated students", seed))]
     return SimulatedTests(Trace.join(traces), bank.items)

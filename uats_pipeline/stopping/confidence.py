@@ -26,8 +26,10 @@ class Confidence(FixedLength):
             belief.chance_above(self.cut).view(len(progress.questions), -1)
             for belief in (progress.belief, progress.belief if self.trusts_prior else progress.prior)
         )
-        is_above, is_below = (
-            chance >= before.clamp(min=self.confidence),
-            chance <= before.clamp(max=1 - self.confidence),
-        )
-        return StopReason.CONFIDENT, is_above.all(1) | is_below.all(1)
+        return StopReason.CONFIDENT, is_sure(chance, before, self.confidence)
+
+
+def is_sure(chance: Tensor, before: Tensor, confidence: float) -> Tensor:
+    """Whether all the chances along the last axis are that far toward one side, and no less far than `before`."""
+    is_above, is_below = chance >= before.clamp(min=confidence), chance <= before.clamp(max=1 - confidence)
+    return is_above.all(-1) | is_below.all(-1)

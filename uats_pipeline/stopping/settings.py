@@ -1,41 +1,57 @@
 """When to stop. This module loads no torch, so that a dataset's file can be checked quickly."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from uats_pipeline.base.registry import Registry
 from uats_pipeline.errors import UatsError
 from uats_pipeline.stopping.registry import STOPPING_RULES
 
 if TYPE_CHECKING:
     from uats_pipeline.administration.interfaces import StoppingRule
 
+PASS_MARK, LEARNED = "pass_mark", "learned"
+_CAT_RULES: "Registry[Callable[..., StoppingRule]]" = Registry(
+    "stopping rule",
+    STOPPING_RULES.built_in
+    | {
+        PASS_MARK: "uats_pipeline.stopping.decided:SureOfDecision",
+        LEARNED: "uats_pipeline.stopping.decided:LearnedStop",
+    },
+)
 _LONGEST = 500
 _FARTHEST_CUT = 4
 
 
 @dataclass(frozen=True)
 class StoppingSettings:
-    """The released CAT's rule. Each rule takes the options that it has a use for."""
+    """The released CAT's rule. Each rule takes the options that it has a use for.
+
+    A `confidence` of None lets validation students choose it, for the rule `pass_mark`.
+    """
 
     rule: str = "fixed_length"
     min_questions: int = 1
     standard_error: float = 0.35
     cut: float = 0.0
-    confidence: float = 0.95
+    confidence: float | None = 0.95
     epsilon: float = 0.05
     statistic: Literal["mean", "variance"] = "mean"
     streak: int = 3
 
     def __post_init__(self) -> None:
-        STOPPING_RULES.require(self.rule)
+        _CAT_RULES.require(self.rule)
         if min(self.min_questions, self.streak) < 1 or min(self.standard_error, self.epsilon) <= 0:
             raise UatsError("min_questions, streak, standard_error and epsilon must each be above 0.")
-        _require_confidence(self.confidence)
+        if self.confidence is not None:
+            _require_confidence(self.confidence)
 
-    def build(self, max_questions: int, *, trusts_prior: bool = False) -> "StoppingRule":
-        rule = STOPPING_RULES[self.rule]
+    def build(self, max_questions: int, **parts: Any) -> "StoppingRule":
+        """`parts` are what some rules need beyond the settings: `trusts_prior`, `chance_of_passing`, `selector`."""
+        rule = _CAT_RULES[self.rule]
         own = {field.name for field in fields(rule)}  # type: ignore[arg-type]
-        options = asdict(self) | {"trusts_prior": trusts_prior}
+        options = {name: value for name, value in asdict(self).items() if value is not None} | parts
         return rule(max_questions, **{name: value for name, value in options.items() if name in own})
 
 

@@ -9,6 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Sittings
@@ -21,8 +22,8 @@ from uats_pipeline.selection.network import scores_of_slots
 from uats_pipeline.selection.uats import UatsSelector
 from uats_pipeline.simulation.batches import ReplayBatch
 from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.training.goals import Node
 from uats_pipeline.training.learner import LearnedSelector, Learner
-from uats_pipeline.training.objective import query_loss
 from uats_pipeline.training.settings import (
     BilevelSettings,
     BobcatSettings,
@@ -44,7 +45,7 @@ class BilevelSearch(Learner):
 
     def train_epoch(self, responses: ResponseMatrix, test_length: int, epoch: int) -> float:
         batches = self.epoch_batches(responses, test_length, epoch)
-        queries = max(sum(len(batch.query_responses) for batch in batches), 1)
+        queries = max(sum(float(self.goal.weights(batch.query).sum()) for batch in batches), 1)
         total = torch.zeros((), device=self.model.device)
         for batch in batches:
             total += self._train_batch(batch, test_length, epoch, scale=len(batches) / queries)
@@ -53,14 +54,18 @@ class BilevelSearch(Learner):
     def _train_batch(self, batch: ReplayBatch, test_length: int, epoch: int, scale: float) -> Tensor:
         keys = mix(batch.pool.student_keys, salt(f"picks in epoch {epoch}", self.seed))
         sampler = _Sampler(self.selector, uniform(mix(keys, torch.arange(test_length, device=keys.device)[:, None])))
-        test = AdaptiveTest(self.model, sampler, FixedLength(test_length), self.nodes)
+        test = AdaptiveTest(
+            self.model, sampler, FixedLength(test_length), self.nodes, Constraints(self.constraints.rules)
+        )
         losses = []
         for before, _ in pairwise(test.run(batch.pool, batch.answer)):
-            slots, weights = sampler.take_stage()
-            candidates, answers = batch.pool.items_at(slots), batch.answer(slots)
-            loss = query_loss(self.model, before, candidates, answers, weights, batch.query, self.settings)
+            nodes = [
+                Node(batch.pool.items_at(slots), batch.answer(slots), each) for slots, each in sampler.take_stage()
+            ]
+            loss = self.goal.stage_loss(before, nodes, batch.query, self.settings)
             if self.question_cost:
-                loss = loss + self.question_cost * (weights.sum(1) * batch.query.present.sum(1)).sum()
+                asked = sum(node.weights.sum(1) for node in nodes)
+                loss = loss + self.question_cost * self.goal.unit * (asked * self.goal.weights(batch.query)).sum()
             self.optimizer.zero_grad()
             (loss * scale).backward()
             self.optimizer.step()
@@ -114,10 +119,11 @@ class _Sampler:
         pick = torch.searchsorted(below, self._luck[sittings.place] * below[:, -1:])
         hard = torch.zeros_like(fixed).scatter_(1, pick, 1.0)
         weights = (hard + (soft - fixed))[:, : slots.shape[1]]
-        self._draws.append((slots, weights * sittings.testlet.is_asked[:, -1:] if sittings.testlet else weights))
+        goes_on = sittings.testlet.is_asked[:, -1:] if sittings.testlet else sittings.active[:, None]
+        self._draws.append((slots, weights * goes_on))
         return scores_of_slots(slots, hard, sittings.eligible.shape[1])
 
-    def take_stage(self) -> tuple[Tensor, Tensor]:
+    def take_stage(self) -> list[tuple[Tensor, Tensor]]:
         """Every node's candidates, with weights that are 1 at the picks, 0 elsewhere, and soft in their gradient."""
-        (slots, weights), self._draws = zip(*self._draws, strict=True), []
-        return torch.cat(slots, dim=1), torch.cat(weights, dim=1)
+        draws, self._draws = self._draws, []
+        return draws

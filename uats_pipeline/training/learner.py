@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uats_pipeline.administration.interfaces import Selector, SelectorContext
+from uats_pipeline.administration.constraints.limits import Constraints
+from uats_pipeline.administration.interfaces import Selector, SelectorContext, StoppingRule
 from uats_pipeline.base.hashing import salt
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.simulation.batches import ReplayBatch, replay_batches
-from uats_pipeline.simulation.query import query_flags
+from uats_pipeline.stopping.decided import LearnedStop
+from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.training.goals import goal_of, split_for
 from uats_pipeline.training.settings import TrainingSettings
 
 _BATCHES_PER_EPOCH = 4
@@ -29,15 +32,24 @@ class Learner(ABC):
 
     nodes = 1
     question_cost = 0.0
+    constraints = Constraints()
 
     def __init__(self, context: SelectorContext, selector: LearnedSelector, settings: TrainingSettings) -> None:
         self.model, self.seed, self.selector, self.settings = context.model, context.seed, selector, settings
-        self.network = selector.network
+        self.network, self.goal, self.aim = selector.network, goal_of(context), context.aim
         self.optimizer = torch.optim.Adam(self.network.parameters(), lr=settings.learning_rate, fused=True)
 
     @abstractmethod
     def train_epoch(self, responses: ResponseMatrix, test_length: int, epoch: int) -> float:
-        """One pass over the students with a fresh support and query split. Returns the mean query loss."""
+        """One pass over the students with a fresh support and query split. Returns the mean loss."""
+
+    def stopping(self, length: int) -> StoppingRule:
+        """A CAT whose questions have a cost ends by its zero edge."""
+        return (
+            LearnedStop(length, selector=self.selector)
+            if self.question_cost and self.nodes == 1
+            else FixedLength(length)
+        )
 
     def memory(self) -> dict[str, Tensor]:
         """What the next epoch needs, apart from the network and the optimizer."""
@@ -48,7 +60,7 @@ class Learner(ABC):
 
     def epoch_batches(self, responses: ResponseMatrix, test_length: int, epoch: int) -> list[ReplayBatch]:
         responses = responses.sample(self.settings.epoch_students, salt(f"students of epoch {epoch}", self.seed))
-        is_query = query_flags(responses, self.seed, purpose=f"epoch {epoch}")
+        responses, is_query = split_for(self.aim, responses, self.seed, f"epoch {epoch}")
         size = int(np.clip(-(-responses.shape[0] // _BATCHES_PER_EPOCH), *_BATCH_STUDENTS))
         batches = replay_batches(responses, is_query, test_length, self.model.device, max_students=size)
         return [batches[index] for index in np.random.default_rng([self.seed, epoch]).permutation(len(batches))]

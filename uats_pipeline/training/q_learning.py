@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, pad, smooth_l1_loss
 
+from uats_pipeline.administration.aim import Aim
 from uats_pipeline.administration.interfaces import Selector, SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Sittings
@@ -52,6 +53,8 @@ class QLearning(Learner):
     def __init__(self, context: SelectorContext, settings: NcatSettings) -> None:
         super().__init__(context, NcatSelector(context), settings)
         self._tests: _Tests | None = None
+        # Its reward is on held-back answers whatever the goal, which only chooses the epoch.
+        self.aim = Aim()
 
     def memory(self) -> dict[str, Tensor]:
         return self._tests._asdict() if self._tests else {}

@@ -8,6 +8,7 @@ from scipy import stats
 
 from uats_pipeline.evaluation.intervals import LEAST_STUDENTS
 from uats_pipeline.evaluation.methods import REFERENCE, Method
+from uats_pipeline.training.validation import paired_difference
 
 _SIGNIFICANCE = 0.05
 
@@ -37,10 +38,7 @@ def chosen_method(recommendation: pd.DataFrame) -> Method:
 
 
 def _p_value(ours: pd.DataFrame, standard: pd.DataFrame) -> float:
-    """For a difference of two ratios of sums, with the student as the unit."""
-    is_judged = ours["responses"].to_numpy() > 0
-    excess, counts = (ours["loss"] - standard["loss"]).to_numpy()[is_judged], ours["responses"].to_numpy()[is_judged]
-    if len(excess) < LEAST_STUDENTS or not excess.any():
+    difference, error, students = paired_difference(ours, standard)
+    if students < LEAST_STUDENTS or not error:
         return np.nan
-    error = np.std(excess - counts * excess.sum() / counts.sum(), ddof=1) * np.sqrt(len(excess))
-    return float(stats.t.cdf(excess.sum() / error, len(excess) - 1))
+    return float(stats.t.cdf(difference / error, students - 1))

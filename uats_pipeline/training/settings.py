@@ -44,6 +44,7 @@ class UatsSettings(BilevelSettings):
     """Attributes:
     start: `strong` corrects the expected loss reduction; `blank` learns selection from nothing.
     shortlist: How many of the strong start's best candidates the network scores.
+    question_cost: The fall in log loss per predicted answer that makes one more question worth asking.
     """
 
     learning_rate: float = 5e-4
@@ -51,16 +52,14 @@ class UatsSettings(BilevelSettings):
     patience: int = 4
     start: Literal["strong", "blank"] = "strong"
     shortlist: int = 32
+    question_cost: float = 0.0
 
 
 @dataclass(frozen=True)
 class TestletSettings(UatsSettings):
-    """`question_cost` is the fall in log loss per predicted answer that makes one more question worth asking."""
-
     learning_rate: float = 2e-3
     max_epochs: int = 6
     patience: int = 2
-    question_cost: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -86,4 +85,5 @@ class NcatSettings(TrainingSettings):
 
 def selector_options(settings: TrainingSettings) -> dict[str, Any]:
     """Those that shape the selector itself, and so are needed to use it as well as to train it."""
-    return {name: value for name, value in vars(settings).items() if name in ("start", "shortlist", "question_cost")}
+    options = {name: value for name, value in vars(settings).items() if name in ("start", "shortlist", "question_cost")}
+    return options | ({"stops": True} if type(settings) is UatsSettings and settings.question_cost else {})

@@ -11,6 +11,7 @@ from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.selection.random import RandomSelector
 from uats_pipeline.selection.uats import UatsSelector
+from uats_pipeline.training.goals import goal_of
 from uats_pipeline.training.validation import Validation
 
 
@@ -33,12 +34,11 @@ def search_structure(
         if not bank.convergence.converged:
             tried.append(structure | {"validation_loss": None, "converged": False})
             return (True, 0.0), bank
-        context = SelectorContext(bank, bank.response_model(device), seed)
+        context = SelectorContext(bank, bank.response_model(device), seed, validation.aim)
         # Random picks are the same for every candidate, which steadies a comparison that adaptive picks blur.
         selectors = RandomSelector(context), UatsSelector(context)
-        loss = float(
-            np.mean([validation.judge(validation.test(context.model, selector)).loss for selector in selectors])
-        )
+        goal = goal_of(context)
+        loss = float(np.mean([validation.judge(validation.test(context.model, each), goal).loss for each in selectors]))
         tried.append(structure | {"validation_loss": loss, "converged": True})
         return (False, loss), bank
 

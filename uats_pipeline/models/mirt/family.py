@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from uats_pipeline.errors import UatsError
+from uats_pipeline.ingest.log import max_scores
 from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.logistic.items import LogisticWeights
 from uats_pipeline.models.logistic.parameters import model_weights, parameter_table
@@ -15,6 +16,7 @@ from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt.estimation import MirtEstimation
 from uats_pipeline.models.mirt.gaussian_model import GaussianModel
 from uats_pipeline.models.mirt.uncertain_answer import flatten_to_mean_curve
+from uats_pipeline.models.overall import mean_gradients
 from uats_pipeline.models.registry import MAX_DIMENSIONS
 
 
@@ -38,12 +40,17 @@ class MirtFamily(LogisticWeights):
 
         parameters, covariance = estimation.parameters.cpu().clone(), estimation.covariance.cpu()
         flattening = flatten_to_mean_curve(parameters, estimation.uncertainty.cpu())
+        steps = estimation.steps.estimates(estimation.covariance) if estimation.steps else None
+        steps = replace(steps, offsets=steps.offsets * flattening) if steps else None
         rotation = torch.eye(parameters.shape[1])
         weights = torch.from_numpy(responses.item_outcomes.sum(1)).float()
-        rotation[:dimensions, :dimensions] = _principal_axes(parameters[:, :dimensions], weights / weights.sum())
+        worth = torch.tensor(max_scores(responses.item_table) * responses.is_answered).float()
+        overall = worth @ mean_gradients(self.build(model_weights(parameters, dimensions, steps)), len(worth))
+        rotation[:dimensions, :dimensions] = _principal_axes(
+            overall.float(), parameters[:, :dimensions], weights / weights.sum()
+        )
         parameters, covariance = parameters @ rotation, rotation.T @ covariance @ rotation
-        if steps := estimation.steps.estimates(estimation.covariance) if estimation.steps else None:
-            steps = replace(steps, offsets=steps.offsets * flattening, cross=steps.cross @ rotation.double())
+        steps = replace(steps, cross=steps.cross @ rotation.double()) if steps else None
         return Fit(
             weights=model_weights(parameters, dimensions, steps),
             parameters=parameter_table(parameters, covariance, dimensions, steps),
@@ -56,12 +63,11 @@ class MirtFamily(LogisticWeights):
         return GaussianModel.of_weights(weights, self.curve)
 
 
-def _principal_axes(loadings: Tensor, shares: Tensor) -> Tensor:
-    """The rotation whose first axis is the mean loading, which makes it the overall ability.
+def _principal_axes(overall: Tensor, loadings: Tensor, shares: Tensor) -> Tensor:
+    """The rotation whose first axis is `overall`, the direction in which the bank's expected total rises.
 
     The other axes follow in order of how much they are used, each pointing the way its items mostly do.
     """
-    overall = shares @ loadings
     others = torch.linalg.qr(overall[:, None], mode="complete").Q[:, 1:]
     rest = loadings @ others
     others = others @ torch.linalg.eigh(rest.T @ (rest * shares[:, None])).eigenvectors.flip(1)

@@ -8,8 +8,9 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, create_model, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, create_model, field_validator, model_validator
 
+from uats_pipeline.administration.aim import GoalName
 from uats_pipeline.administration.constraints.settings import ConstraintSettings
 from uats_pipeline.base.settings import OneOrMore, Settings
 from uats_pipeline.errors import listed
@@ -22,8 +23,9 @@ from uats_pipeline.ingest.sources.url_secrets import conceal_each
 from uats_pipeline.models.registry import MODEL_ENTRIES, MODELS, Option
 from uats_pipeline.mst.design import PAPER_DESIGNS, MstSettings
 from uats_pipeline.release.retraining.settings import RetrainingSettings
+from uats_pipeline.scoring.settings import LengthTarget, Scale, checked_pass_mark
 from uats_pipeline.selection.registry import SELECTORS, require_pair
-from uats_pipeline.stopping.settings import MasterySettings, StoppingSettings, require_ability
+from uats_pipeline.stopping.settings import LEARNED, PASS_MARK, MasterySettings, StoppingSettings, require_ability
 from uats_pipeline.training.settings import BobcatSettings, NcatSettings, TestletSettings, UatsSettings
 
 _LARGE_BYTES = 2**24
@@ -48,6 +50,12 @@ class _GeneralSettings(ReadSettings):
 
     exclude_items: OneOrMore[str] = Field(default_factory=list)
     equivalent_groups: bool = False
+    goal: GoalName = "score"
+    pass_mark: Annotated[float | str | None, BeforeValidator(checked_pass_mark)] = None
+    scale: Scale | None = None
+    cost: Literal["questions", "seconds"] = "questions"
+    length_target: LengthTarget | None = None
+
     models: OneOrMore[str] = Field(["2pl", "mirt"], min_length=1)
     selectors: OneOrMore[str] = Field(["random", "fisher", "uats"], min_length=1)
     folds: int = Field(5, ge=1, le=20)
@@ -118,6 +126,32 @@ class DatasetSettings(_WithModels):
     def _cut_is_an_ability(cls, stopping: StoppingSettings) -> StoppingSettings:
         require_ability(stopping.cut)
         return stopping
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_the_aim(cls, values: Any) -> Any:
+        """The defaults that a pass mark, or the paper's preset, brings with it."""
+        if not isinstance(values, dict):
+            return values
+        has_pass_mark, stopping = values.get("pass_mark") is not None, values.get("stopping") or {}
+        goal = "answers" if values.get("preset") else "decision" if has_pass_mark else "score"
+        values = dict(values) | {"goal": values.get("goal") or goal}
+        if has_pass_mark and isinstance(stopping, dict) and (stopping.get("rule") or PASS_MARK) == PASS_MARK:
+            values["stopping"] = {"confidence": None, **stopping, "rule": PASS_MARK}
+        return values
+
+    @model_validator(mode="after")
+    def _aim_is_whole(self) -> Self:
+        needs_a_mark = {
+            "goal: decision": self.goal == "decision",
+            "stopping.rule: pass_mark": self.stopping.rule == PASS_MARK,
+            "length_target.agreement": self.length_target and self.length_target.agreement,
+        }
+        for name in (name for name, is_set in needs_a_mark.items() if is_set and not self.pass_mark):
+            raise ValueError(f"{name} needs a pass_mark, such as 48 or 60%.")
+        if (self.stopping.rule == LEARNED) != bool(self.uats.question_cost and "uats" in self.selectors):
+            raise ValueError("stopping.rule: learned and a uats.question_cost go together, with the selector uats.")
+        return self
 
     @model_validator(mode="after")
     def _pairs_are_defined(self) -> Self:

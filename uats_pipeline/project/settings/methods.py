@@ -3,6 +3,7 @@
 from uats_pipeline.evaluation.methods import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, Method
 from uats_pipeline.project.settings.dataset import DatasetSettings
 from uats_pipeline.selection.registry import SELECTORS, is_defined
+from uats_pipeline.stopping.settings import LEARNED
 from uats_pipeline.training.registry import LEARNERS, UNTRAINED
 
 _PAPER_MODELS = ("2pl", "neuralcdm")
@@ -11,6 +12,13 @@ _PAPER_MODELS = ("2pl", "neuralcdm")
 def candidate_methods(settings: DatasetSettings) -> list[Method]:
     """Those that validation students choose among."""
     return [Method(model, selector) for model in settings.models for selector in settings.selectors]
+
+
+def recommendable(settings: DatasetSettings) -> list[Method]:
+    """Only UATS can learn when to stop."""
+    return [
+        each for each in candidate_methods(settings) if each.selector == "uats" or settings.stopping.rule != LEARNED
+    ]
 
 
 def paper_methods(settings: DatasetSettings) -> list[Method]:

@@ -31,7 +31,7 @@ CONVERGED = {"converged": "The last iteration changed the fit by less than the t
 
 def _keys(settings: DatasetSettings, model: str, fold: int | None = None) -> list[str]:
     entry = MODEL_ENTRIES[model]
-    searching = [model, "seed", "test_length"] if entry.options else []
+    searching = [model, "seed", "test_length", *inputs.AIM] if entry.options else []
     return ["exclude_items", "calibration", *searching, *["models"] * entry.needs_skills]
 
 
@@ -118,4 +118,5 @@ def _fitted(work: Work, model: str, responses: ResponseMatrix, fold: int | None)
     else:
         training, held_out = responses, in_role(work, fold, "validation")
         length = protocol(work).test_length
-    return searched(work, model, training, Validation(held_out, length, seed, work.device), responses)
+    validation = Validation(held_out, length, seed, work.device, aim=inputs.aim(work, lambda: training))
+    return searched(work, model, training, validation, responses)

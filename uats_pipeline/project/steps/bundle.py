@@ -6,6 +6,7 @@ from typing import Any
 from uats_pipeline.base.checks import Check
 from uats_pipeline.base.encoding import Content, encode
 from uats_pipeline.errors import UatsError, listed
+from uats_pipeline.evaluation.classification import simulated_classification
 from uats_pipeline.ingest.log import max_scores
 from uats_pipeline.models.registry import MODELS
 from uats_pipeline.project.step import step
@@ -32,9 +33,21 @@ from uats_pipeline.release.retraining.promotion import (
 )
 from uats_pipeline.release.shelf import Shelf
 from uats_pipeline.reports.wording import describe_items
+from uats_pipeline.stopping.settings import PASS_MARK
 
 # A change to one of these asks for whatever change of length follows from it.
-_LENGTH_KEYS = ("test_length", "stopping", "constraints", "mst", "testlets", "exclude_items", "models", "selectors")
+_LENGTH_KEYS = (
+    "test_length",
+    "stopping",
+    "constraints",
+    "mst",
+    "testlets",
+    "exclude_items",
+    "models",
+    "selectors",
+    "length_target",
+    *inputs.AIM,
+)
 
 
 @step(
@@ -130,6 +143,10 @@ def _packed(work: Work, base: Baseline, facts: dict[str, Any]) -> tuple[Bundle, 
         "lengths": simulated_lengths(new),
         "changes": None,
     }
+    if pass_mark := new.reporting.pass_mark:
+        facts["simulated_classification"] = simulated_classification(new.test(), pass_mark, work.settings.seed)
+    if "meets_target" in (rule := work[recipe()].record("recipe")["cat"]):
+        facts["meets_length_target"] = rule["meets_target"]
     if base.name is None:
         return Bundle.of(files, facts), [measures_ability(new, everyone)]
 
@@ -145,7 +162,7 @@ def _packed(work: Work, base: Baseline, facts: dict[str, Any]) -> tuple[Bundle, 
             no_worse_on_holdout(new, current, holdout, base.length, changes["drifted"]),
         ]
         if changes["scores"]:
-            decides = work.settings.stopping.rule == "confidence"
+            decides = work.settings.stopping.rule == "confidence" or bool(work.settings.pass_mark)
             checks.append(scores_check(changes["scores"], work.settings.retraining, decides=decides))
         if base.keeps(*_LENGTH_KEYS, *MODELS):
             checks.append(length_check(lengths, facts["lengths"]))
@@ -206,6 +223,7 @@ def _describe(name: str, decision: dict[str, Any], release: Release, base: Basel
     length, statuses = release.manifest["lengths"][CAT], release.statuses.set_index("item_id")
     asks = f"{length['most']}" if length["mean"] == length["most"] else f"up to {length['most']}"
     lines = [f"Release {name} was made current. Its CAT asks {asks} of {len(release.item_ids):,} live items."]
+    lines += _describe_aim(release)
     if changes := release.manifest["changes"]:
         lines += [
             check["message"] for check in decision["checks"] if check["name"] in ("scale_is_linked", "scores_stay")
@@ -225,6 +243,23 @@ def _describe(name: str, decision: dict[str, Any], release: Release, base: Basel
     return "\n".join(lines)
 
 
+def _describe_aim(release: Release) -> list[str]:
+    lines, cat, manifest = [], release.plan["adaptive"][CAT], release.manifest
+    if manifest.get("meets_length_target") is False:
+        lines.append("No length met length_target on validation students, so it is as near as they allow.")
+    if passing := cat.get("passing"):
+        lines.append(f"The pass mark is {passing['marks']:g} of the full form's {passing['max_marks']:g} marks.")
+        if cat["stopping"]["rule"] == PASS_MARK:
+            lines[-1] += f" It stops when a pass or a fail is {100 * cat['stopping']['confidence']:g}% probable."
+        lines.append(
+            "On simulated students it asks {mean:.1f} questions on average, with a classification accuracy of "
+            "{accuracy:.1%} and a consistency of {consistency:.1%}.".format(
+                **manifest["lengths"][CAT], **manifest["simulated_classification"]
+            )
+        )
+    return lines
+
+
 def _files(work: Work) -> dict[str, bytes]:
     settings, bank, panels = work.settings, work[release_bank()], work[released_panels()]
     tests = {
@@ -239,7 +274,8 @@ def _files(work: Work) -> dict[str, bytes]:
         "enemies",
         *(str(bound.attribute).strip().casefold() for bound in settings.constraints.content),
     }
-    items = stored_inventory(work).items[bank.table("statuses")["status"].isin([LIVE, PRETEST])]
+    inventory = stored_inventory(work)
+    items = inventory.items[bank.table("statuses")["status"].isin([LIVE, PRETEST])]
     mastery = {name: getattr(settings.mastery, name) for name in ("cut", "cut_on", "min_questions", "max_questions")}
     plan = panels.record("designs") | {
         "seed": settings.seed,
@@ -248,6 +284,8 @@ def _files(work: Work) -> dict[str, bytes]:
         "mastery": mastery | {"confidence": work[recipe()].record("recipe")["confidence"]},
         "pretest_items": settings.pretest_items,
         "trusts_prior": False,
+        "goal": settings.goal,
+        "scale": settings.scale and asdict(settings.scale),
     }
     files: dict[str, Content] = {
         "tests.json": plan,
@@ -255,6 +293,8 @@ def _files(work: Work) -> dict[str, bytes]:
             max_score=max_scores(items)
         ),
     }
+    if settings.cost == "seconds":
+        files["seconds.parquet"] = inventory.seconds[items["item_id"]].rename("seconds").reset_index()
     files |= {f"{kind}.safetensors": stored.raw("weights.safetensors") for kind, stored in tests.items()}
     for stored in (bank, panels, work[mastery_priors()]):
         shipped = (name for name in stored.names if name not in ("history.json", "designs.json"))

@@ -12,6 +12,7 @@ from uats_pipeline.administration.constraints.settings import ConstraintSettings
 from uats_pipeline.errors import UatsError
 from uats_pipeline.evaluation.folds import assign_folds, students_in_role
 from uats_pipeline.evaluation.protocol import EvaluationProtocol, settle_protocol
+from uats_pipeline.ingest.log import max_scores
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.mst.design import MstSettings
 from uats_pipeline.project.step import step
@@ -20,10 +21,11 @@ from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.store.stamps import Stored
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.shelf import Shelf
+from uats_pipeline.scoring.settings import marks_to_pass
 from uats_pipeline.simulation.exposure import require_room
 from uats_pipeline.stopping.fixed_length import FixedLength
 
-TESTING = ["exclude_items", "seed", "constraints"]
+TESTING = ["exclude_items", "seed", "constraints", *inputs.AIM]
 """The settings that any step reads which runs a test on a fold's students."""
 
 
@@ -48,7 +50,11 @@ def folds(work: Work) -> Product:
     """One row per fold and student, with the role: train, validation or test."""
     settings, responses = work.settings, inputs.everyone(work)
     table = assign_folds(responses, settings.folds, settings.seed)
-    terms, checks = settle_protocol(responses, table, settings.test_length, settings.seed)
+    is_free = not (settings.constraints.content or settings.constraints.max_exposure)
+    may_run_on = is_free and bool(settings.pass_mark or settings.cost == "seconds")
+    terms, checks = settle_protocol(responses, table, settings.test_length, settings.seed, may_run_on=may_run_on)
+    if not Shelf(work.store.folder).current():
+        _require_aim(work, responses)
 
     try:
         _require_testable(work, responses.item_table, terms.test_length)
@@ -88,6 +94,14 @@ def _in_role(responses: Stored, excluded: tuple[str, ...], roles: Stored, fold: 
     return students_in_role(inputs.matrix_of(responses, excluded), roles.table("folds"), fold, role)
 
 
+def _require_aim(work: Work, responses: ResponseMatrix) -> None:
+    """Of a first log. A later one need not have all the items, or their times."""
+    if work.settings.pass_mark:
+        marks_to_pass(work.settings.pass_mark, float(max_scores(responses.item_table) @ responses.is_answered))
+    if work.settings.cost == "seconds" and not inputs.is_timed(work):
+        raise UatsError("cost: seconds needs response times, and there are none. Add them, or use cost: questions.")
+
+
 def _require_testable(work: Work, items: pd.DataFrame, length: int) -> None:
     settings, limits = work.settings, work.settings.constraints
     if (settings.test_length or 0) > len(items):
@@ -96,5 +110,5 @@ def _require_testable(work: Work, items: pd.DataFrame, length: int) -> None:
     Blueprint.of(items, settings.mst.module_content)
     require_room(limits.max_exposure, len(items), length)
     FixedLength(length, settings.stopping.min_questions)
-    if settings.mst.max_module_time_s and not work[log()].record("statistics")["share_timed"]:
+    if settings.mst.max_module_time_s and not inputs.is_timed(work):
         raise UatsError("max_module_time_s needs response times, and there are none. Add them, or drop the limit.")

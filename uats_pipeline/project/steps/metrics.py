@@ -1,8 +1,10 @@
 """Gather a dataset's stored results into the tables of its evaluation."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from uats_pipeline.evaluation.comparison import compare
@@ -14,6 +16,7 @@ from uats_pipeline.project.settings.dataset import OPERATIONAL_KEYS, DatasetSett
 from uats_pipeline.project.settings.methods import methods_by_fold, paper_methods, scored_methods, scored_models
 from uats_pipeline.project.step import Step, step
 from uats_pipeline.project.steps.banks import fold_bank, review
+from uats_pipeline.project.steps.decisions import decisions
 from uats_pipeline.project.steps.folds import protocol
 from uats_pipeline.project.steps.log import log
 from uats_pipeline.project.steps.multistage_summary import multistage_summary
@@ -30,6 +33,7 @@ from uats_pipeline.project.work import Product, Work
 from uats_pipeline.reports.evaluation.charts import length_curves
 from uats_pipeline.reports.evaluation.tables import EvaluationTables, shown_lengths
 from uats_pipeline.simulation.recovery import recovery_by_ability
+from uats_pipeline.stopping.settings import LEARNED
 from uats_pipeline.training.registry import LEARNERS, UNTRAINED
 
 
@@ -40,6 +44,7 @@ def _inputs(settings: DatasetSettings) -> list[Step]:
         *recovery.steps(settings),
         *ability_error.steps(settings),
         *theorems.steps(settings),
+        *decisions.steps(settings),
     ]
     return [review(), multistage_summary(), *tested, *later]
 
@@ -60,12 +65,10 @@ def metrics(work: Work) -> Product:
         "metrics.parquet": table,
         "timings.json": {"methods": timings.to_dict("records")},
     }
-    auc = tables.curves[(tables.curves["metric"] == "auc") & tables.curves["questions"].isin(tables.lengths)]
-    return Product(
-        files,
-        table,
-        {"auc": auc, "auc_by_length": partial(length_curves, tables=tables, metric="auc"), "timings": timings},
-    )
+    shown = tables.curves[tables.curves["questions"].isin(tables.lengths)]
+    facts: dict[str, Any] = {name: shown[shown["metric"] == name] for name in (tables.measure, "auc")}
+    facts |= {f"{name}_by_length": partial(length_curves, tables=tables, metric=name) for name in facts}
+    return Product(files, table, facts | {"timings": timings})
 
 
 def provenance(work: Work) -> dict[str, Any]:
@@ -93,7 +96,9 @@ def _summarize(work: Work) -> EvaluationTables:
         for row in behind
         for fold, stored in enumerate(replays[row])
     ]
-    comparison = compare(((row, pooled(row)) for row in behind), _joined(by_fold), settings.seed)
+    comparison = compare(
+        ((row, pooled(row)) for row in behind), _joined(by_fold), settings.seed, partial(pooled, table="scores")
+    )
     checked = {row: pooled(row) for row in (REFERENCE, RECOMMENDED) if row in behind}
     histories = [history(work, method) for method in learned_methods(settings)]
     exposure = [
@@ -120,13 +125,23 @@ def _summarize(work: Work) -> EvaluationTables:
             checked[RECOMMENDED], pooled(RECOMMENDED, "traces"), checked.get(REFERENCE), inputs.groups(work)
         ),
         **{name: work[review()].table(name) for name in ("bank_review", "dif", "item_curves", "scale")},
-        **vars(comparison),
+        **{name: getattr(comparison, name) for name in ("by_fold", "curves", "differences", "questions_to_match")},
         sections={
             "exposure": {"methods": pd.DataFrame(exposure)},
             "multistage": work[multistage_summary()].tables("multistage/"),
             "paper": paper,
+            "score": {"matches": comparison.matches} | _learned_stop(work, partial(pooled, RECOMMENDED, "scores")),
+            "decisions": work[decisions()].tables() if settings.pass_mark else {},
         },
     )
+
+
+def _learned_stop(work: Work, scores: Callable[[], pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    if work.settings.stopping.rule != LEARNED:
+        return {}
+    ends = scores().query("questions == stops_at")
+    error = np.average(ends["squared_error"], weights=ends["weight"]) ** 0.5
+    return {"learned_stop": pd.DataFrame({"questions": [ends["questions"].mean()], "score_error": [error]})}
 
 
 def _calibration(work: Work, model: str, fold: int) -> dict[str, object]:

@@ -149,6 +149,7 @@ def testlets(work: Work, design: str, fold: int, model: str) -> Product:
     learner = uats_search(
         stored.context, settings if validation else replace(settings, max_epochs=0), made.design.module_length
     )
+    learner.constraints = stored.constraints
     return trained(work, learner, Training(learner, in_role(work, fold, "train"), stored.test_length, validation))
 
 

@@ -1,12 +1,15 @@
 """What a release is made of: as the current one is, unless there is none or the settings have changed."""
 
-from statistics import median_low, mode
+from statistics import fmean, median_low, mode
+from typing import Any
 
 import pandas as pd
 
+from uats_pipeline.evaluation.decisions import USUAL_CONFIDENCE, choose_confidence
+from uats_pipeline.evaluation.lengths import length_for
 from uats_pipeline.models.anchoring.fit import can_anchor
 from uats_pipeline.project.settings.dataset import DatasetSettings
-from uats_pipeline.project.settings.methods import candidate_methods
+from uats_pipeline.project.settings.methods import candidate_methods, recommendable
 from uats_pipeline.project.step import Step, step
 from uats_pipeline.project.steps.banks import fold_bank
 from uats_pipeline.project.steps.baseline import Baseline, baseline
@@ -14,10 +17,15 @@ from uats_pipeline.project.steps.multistage import testlets
 from uats_pipeline.project.steps.replays import replay, replayed
 from uats_pipeline.project.steps.stopping import mastery
 from uats_pipeline.project.steps.training import training
+from uats_pipeline.project.store.stamps import Stored
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.release import CAT
+from uats_pipeline.stopping.settings import PASS_MARK
 from uats_pipeline.training.recommendation import chosen_method, recommend
 from uats_pipeline.training.registry import LEARNERS
+
+_AS_MODELLED = {"shift": 0.0, "widening": 1.0}
+_CAT_KEYS = ["test_length", "length_target", "stopping", "pass_mark", "cost", "constraints"]
 
 
 def _testlet_trainings(settings: DatasetSettings, model: str) -> list[Step]:
@@ -30,18 +38,22 @@ def _inputs(settings: DatasetSettings) -> list[Step]:
     return [baseline(), mastery(), *tested, *trainings]
 
 
-@step("release/recipe", after=_inputs, settings=["folds", "models", "selectors", "mst.design_names", "retraining"])
+@step(
+    "release/recipe",
+    after=_inputs,
+    settings=["folds", "models", "selectors", "mst.design_names", "retraining", *_CAT_KEYS],
+)
 def recipe(work: Work) -> Product:
     """One record of the model, the selector and the length: the current release's, or the folds' choice.
 
     The folds' choices are the recommended method over all their validation students, their commonest structure,
     and their median epoch and confidence.
     """
-    folds, base, candidates = range(work.settings.folds), Baseline(work), candidate_methods(work.settings)
+    folds, base, candidates = range(work.settings.folds), Baseline(work), recommendable(work.settings)
     bank = base.release.bank if base.name else None
     if bank and base.keeps("models"):
         candidates = [each for each in candidates if each.model == bank.model]
-    if base.keeps("selectors"):
+    if base.keeps("selectors", "goal", "cost"):
         selector = base.release.plan["adaptive"][CAT]["selector"]
         candidates = [each for each in candidates if each.selector == selector] or candidates
     losses = {each: pd.concat([work[replay(each, fold)].table("validation") for fold in folds]) for each in candidates}
@@ -64,8 +76,36 @@ def recipe(work: Work) -> Product:
         "epochs": epochs([training(method, fold) for fold in folds if method.selector in LEARNERS]),
         "testlet_epochs": epochs(_testlet_trainings(work.settings, method.model)),
         "test_length": base.length,
+        "cat": _cat_rule(work, base, [work[replay(method, fold)] for fold in folds]),
         "confidence": base.release.plan["mastery"]["confidence"]
         if not base.relearns() and base.keeps("mastery")
         else confidence,
     }
     return Product({"recipe.json": record}, facts={"recipe": record})
+
+
+def _cat_rule(work: Work, base: Baseline, replays: list[Stored]) -> dict[str, Any]:
+    """The CAT's `length`, with the `confidence`, `shift` and `widening` for any pass mark, from validation students."""
+    settings = work.settings
+    earlier = base.release.plan["adaptive"][CAT] if base.name else {}
+    passing = [each.record("passing") for each in replays if "passing.json" in each.names]
+    rule = {"length": base.length, "confidence": settings.stopping.confidence or USUAL_CONFIDENCE}
+    rule |= _AS_MODELLED
+    if passing:
+        rule |= {name: round(fmean(each[name] for each in passing), 3) for name in _AS_MODELLED}
+        rule["confidence"] = settings.stopping.confidence or choose_confidence(
+            [each.table("shortfalls") for each in replays]
+        )
+        if settings.stopping.rule == PASS_MARK and settings.test_length is None:
+            rule["length"] = max(passing[0]["longest"], base.length)
+    if earlier.get("passing") and (not passing or base.keeps("pass_mark", "models")):
+        rule |= {name: earlier["passing"][name] for name in _AS_MODELLED}
+    if base.keeps(*_CAT_KEYS):
+        return rule | {"length": earlier["length"], "confidence": earlier["stopping"]["confidence"]}
+    if settings.length_target:
+        lengths = (
+            pd.concat(each.table("validation_lengths") for each in replays).groupby("questions", as_index=False).mean()
+        )
+        allowed = lengths["questions"].between(settings.stopping.min_questions, settings.test_length or len(lengths))
+        rule["length"], rule["meets_target"] = length_for(settings.length_target, lengths[allowed])
+    return rule

@@ -15,6 +15,7 @@ from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.base.encoding import decode_table, decode_weights
 from uats_pipeline.errors import UatsError
+from uats_pipeline.models.bank import Bank
 from uats_pipeline.mst.panels import Panels
 from uats_pipeline.project.step import step
 from uats_pipeline.project.steps.baseline import Baseline, baseline
@@ -24,10 +25,14 @@ from uats_pipeline.project.steps.multistage import assembled
 from uats_pipeline.project.steps.recipe import recipe
 from uats_pipeline.project.steps.release_bank import release_bank, stored_inventory
 from uats_pipeline.project.steps.stopping import practice_of
+from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.steps.support.fitting import run_with_checkpoints
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.packing import pack_panels, unpack_panels
 from uats_pipeline.release.release import CAT, TESTLETS
+from uats_pipeline.scoring.full_form import FullForm, PassMark
+from uats_pipeline.scoring.reporting import Reporting
+from uats_pipeline.scoring.settings import marks_to_pass
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.selection.uats import on_other_items
 from uats_pipeline.simulation.exposure import require_room, with_exposure_cap
@@ -83,7 +88,8 @@ def released_cat(work: Work) -> Product:
     name, learner = chosen["selector"], None
     if name in LEARNERS:
         learner = LEARNERS[name](context, replace(getattr(work.settings, name), max_epochs=chosen["epochs"]))
-    return _adaptive(work, CAT, context, name, learner, chosen["test_length"], work.settings.stopping)
+    stopping = replace(work.settings.stopping, confidence=chosen["cat"]["confidence"])
+    return _adaptive(work, CAT, context, name, learner, chosen["cat"]["length"], stopping, _passing(work, context.bank))
 
 
 @step("release/testlets_training", after=[*_INPUTS, released_panels()], settings=[*TESTING, "testlets"], trains=True)
@@ -117,6 +123,7 @@ def _adaptive(
     learner: Learner | None,
     length: int,
     stopping: StoppingSettings,
+    passing: dict[str, float] | None = None,
 ) -> Product:
     """A learned selector's weights, with the chances that hold it to any exposure cap."""
     model, bank_size, limits = context.model, len(context.bank), work.settings.constraints
@@ -125,19 +132,23 @@ def _adaptive(
         require_a_form(constraints.rules.blueprint, np.arange(bank_size), length)
     require_room(limits.max_exposure, bank_size, length)
     if learner:
-        history, weights = _learn(work, kind, name, learner, context, length), learner.network.state_dict()
+        learner.constraints, trained_length = constraints, min(length, Baseline(work).length) if kind == CAT else length
+        history, weights = _learn(work, kind, name, learner, context, trained_length), learner.network.state_dict()
 
     def population(count: int, key: int) -> Iterator[VirtualStudents]:
         return on_items(model, torch.arange(bank_size, device=work.device), standard_abilities(model, count, key), key)
 
     selector, nodes = (learner.selector, learner.nodes) if learner else (SELECTORS[name](context), 1)
-    test = AdaptiveTest(model, selector, stopping.build(length), nodes, constraints)
+    pass_mark = Reporting(context.bank, model, None, passing).pass_mark
+    rule = stopping.build(length, selector=selector, chance_of_passing=pass_mark.chance_in if pass_mark else None)
+    test = AdaptiveTest(model, selector, rule, nodes, constraints)
     if (
         admission := with_exposure_cap(test, limits.max_exposure, bank_size, population).constraints.admission
     ) is not None:
         weights["admission"] = admission
     options = selector_options(learner.settings) if learner else {}
     record = {"selector": name, "options": options, "nodes": nodes, "length": length, "stopping": asdict(stopping)}
+    record |= {"passing": passing} if passing else {}
     facts = {kind: {"selector": name, "length": length, "stopping_rule": stopping.rule}}
     return Product({"weights.safetensors": weights, "test.json": record, "history.parquet": history}, facts=facts)
 
@@ -145,7 +156,7 @@ def _adaptive(
 def _learn(work: Work, kind: str, name: str, learner: Learner, context: SelectorContext, length: int) -> pd.DataFrame:
     """Train the learner, or give it the current release's weights. Returns one row per epoch."""
     base = Baseline(work)
-    keys = "seed", "test_length", *([name] if kind == CAT else [TESTLETS, "mst"])
+    keys = "seed", "test_length", *inputs.AIM, *([name] if kind == CAT else [TESTLETS, "mst"])
     if not base.relearns(*keys) and (weights := _earlier_weights(base, kind, name, context)):
         learner.network.load_state_dict(weights)
         return pd.DataFrame()
@@ -163,7 +174,11 @@ def _earlier_weights(base: Baseline, kind: str, name: str, context: SelectorCont
     """Empty if they do not fit this selector and bank."""
     earlier, item_ids = base.release, context.bank.parameters["item_id"]
     is_same_model = (earlier.bank.model, earlier.bank.structure) == (context.bank.model, context.bank.structure)
-    if not is_same_model or earlier.plan["adaptive"].get(kind, {}).get("selector") != name:
+    if (
+        not is_same_model
+        or earlier.aim.goal != context.aim.goal
+        or earlier.plan["adaptive"].get(kind, {}).get("selector") != name
+    ):
         return {}
     weights = decode_weights(base.bundle.files[f"{kind}.safetensors"])
     weights.pop("admission", None)
@@ -173,5 +188,27 @@ def _earlier_weights(base: Baseline, kind: str, name: str, context: SelectorCont
 
 
 def _context(work: Work) -> SelectorContext:
-    live = stored_inventory(work).live
-    return SelectorContext(live, live.response_model(work.device), work.settings.seed)
+    inventory, settings = stored_inventory(work), work.settings
+    live, seconds = inventory.live, inventory.seconds if settings.cost == "seconds" else None
+    if seconds is not None and seconds[live.parameters["item_id"]].isna().all():
+        raise UatsError(
+            "cost: seconds needs response times, and no live item has any. Add them, or use cost: questions."
+        )
+    aim = replace(inputs.aim(work, lambda: inputs.outside_holdout(work)), seconds=seconds)
+    aim = replace(aim, pass_mark=aim.pass_mark and (_passing(work, live) or {}).get("marks"))
+    return SelectorContext(live, live.response_model(work.device), settings.seed, aim)
+
+
+def _passing(work: Work, bank: Bank) -> dict[str, float] | None:
+    """The pass mark on these items. Once set, the standard is an ability, and the mark follows any change of items."""
+    if not (wanted := work.settings.pass_mark):
+        return None
+    base, form = Baseline(work), FullForm(bank, bank.response_model())
+    earlier = base.release.plan["adaptive"][CAT].get("passing") if base.keeps("pass_mark") else None
+    if earlier and work[release_bank()].record("history")["link"]["check"]["passed"]:
+        ability, marks = earlier["ability"], form.mark_for(earlier["ability"])
+    else:
+        marks = marks_to_pass(wanted, form.max_marks)
+        ability = PassMark(form, marks).ability
+    fitted = {name: work[recipe()].record("recipe")["cat"][name] for name in ("shift", "widening")}
+    return {"marks": marks, "max_marks": form.max_marks, "ability": ability} | fitted

@@ -42,7 +42,7 @@ def training(work: Work, method: Method, fold: int) -> Product:
     """One row per epoch of training a selector, and the weights of the best epoch on validation students."""
     stored = Fold(work, fold, method.model)
     learner = LEARNERS[method.selector](stored.context, getattr(work.settings, method.selector))
-    students = in_role(work, fold, "train")
+    students, learner.constraints = in_role(work, fold, "train"), stored.constraints
     return trained(work, learner, Training(learner, students, stored.test_length, stored.validation))
 
 

@@ -11,6 +11,9 @@ from uats_pipeline.errors import listed
 from uats_pipeline.models.bank import Bank, CohortFit
 from uats_pipeline.models.interface import FitOptions
 from uats_pipeline.models.logistic.em import estimate_items
+from uats_pipeline.models.logistic.grid_model import GridModel
+from uats_pipeline.models.logistic.parameters import model_weights
+from uats_pipeline.models.marks.curves import ADJACENT
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.overall import overall_curves
 from uats_pipeline.release.inventory import Inventory
@@ -75,13 +78,6 @@ def check_answers(
     return Check(LINK_CHECK, False, f"{summary} {cause}")
 
 
-def _as_right_or_wrong(students: ResponseMatrix, bank: Bank) -> ResponseMatrix:
-    """Partial credit is rounded up or down at random, so that a 2PL's curve follows the expected credit."""
-    luck = np.random.default_rng(0).random(len(students.item))
-    correct = np.where(bank.has_partial_credit[students.item], luck < students.credit, students.correct)
-    return replace(students, credit=correct.astype(np.int8), has_partial_credit=np.zeros(len(bank), dtype=bool))
-
-
 def _compared(students: ResponseMatrix, cohort: CohortFit, live: Bank, device: torch.device) -> pd.DataFrame:
     """By `item_id`: each tested live item as it was, and as a 2PL that is fitted to these students alone finds it."""
     drift = cohort.drift[cohort.drift["item_id"].isin(live.parameters["item_id"])].set_index("item_id")
@@ -89,15 +85,19 @@ def _compared(students: ResponseMatrix, cohort: CohortFit, live: Bank, device: t
     students = students.sample(_MOST_STUDENTS, 0).on_items(old.items)
     if not len(students.item):
         return drift[:0]
-    students = _as_right_or_wrong(students, old)
+    students = replace(
+        students, credit=np.where(old.has_partial_credit[students.item], students.credit, students.correct)
+    )
     free = estimate_items(students, FitOptions({}, True, 0.01, 100, device))
+    fitted = GridModel.of_weights(model_weights(free.parameters, 1, free.steps), ADJACENT)
+    logit, slope = (each.flatten() for each in fitted.linearize(torch.zeros(1, 1), torch.arange(len(old))[None]))
     # Guessing and further dimensions flatten a curve, so the old items are seen as a 2PL would see them.
     low, middle, high = overall_curves(old.response_model(), torch.tensor([-1.0, 0.0, 1.0]), torch.arange(len(old)))[0]
-    wrong, right = students.item_outcomes.T
+    wrong, right = students.item_credit().T
     return drift.assign(
-        slope=free.parameters[:, 0].numpy(),
-        slope_se=free.covariance[:, 0, 0].sqrt().numpy(),
-        logit=free.parameters[:, 1].numpy(),
+        slope=slope.numpy(),
+        slope_se=(free.covariance[:, 0, 0].sqrt() * slope / free.parameters[:, 0]).numpy(),
+        logit=logit.numpy(),
         right=(right + 0.5) / (right + wrong + 1),
         old_slope=((high.logit(1e-6) - low.logit(1e-6)) / 2).numpy(),
         old_logit=middle.logit(1e-6).numpy(),

@@ -53,6 +53,23 @@ def training_curves(axes: Axes, history: pd.DataFrame, column: str) -> None:
         axes.legend(ncols=2)
 
 
+def decision_sweeps(axes: Axes, sweeps: pd.DataFrame, savings: pd.DataFrame) -> None:
+    names = {"recommended": "Recommended", "at_estimate": "2PL + Fisher", "at_cut": "2PL + information at the cut"}
+    for test, rows in sweeps.groupby("test", sort=False):
+        colour = "black" if test == "recommended" else None
+        axes.plot(rows["questions"], 100 * rows["agreement"], "o-", markersize=3, color=colour, label=names[test])
+    for agreement in savings["agreement"][:1]:
+        axes.axhline(100 * agreement, color=GREY, linestyle="--", linewidth=1, label="The standard fixed test")
+    axes.set(xlabel="Mean questions", ylabel="Agreement with the full form, %", xlim=(0, None))
+    axes.legend(fontsize=8)
+
+
+def pass_calibration(axes: Axes, bins: pd.DataFrame) -> None:
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    axes.plot(bins["pass_probability"], bins["passes"], "o-", color="black", markersize=4, linewidth=1)
+    axes.set(xlabel="Probability of passing", ylabel="Share who passed the full form")
+
+
 def reliability_diagram(axes: Axes, bins: pd.DataFrame) -> None:
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for method, rows in bins.groupby(list(Method._fields)):
@@ -66,5 +83,5 @@ def reliability_diagram(axes: Axes, bins: pd.DataFrame) -> None:
             linewidth=1,
             label=method_name(method),
         )
-    axes.set(xlabel="Predicted chance of a right answer", ylabel="Share right")
+    axes.set(xlabel="Predicted share of the marks", ylabel="Share earned")
     axes.legend()

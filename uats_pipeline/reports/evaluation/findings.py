@@ -4,8 +4,20 @@ import math
 from dataclasses import dataclass
 
 from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
-from uats_pipeline.reports.evaluation.tables import EvaluationTables
-from uats_pipeline.reports.wording import describe_miskeyed, figure, in_words, length, length_span, method_name, span
+from uats_pipeline.reports.evaluation.tables import Estimate, EvaluationTables
+from uats_pipeline.reports.wording import (
+    describe_miskeyed,
+    figure,
+    in_words,
+    length,
+    length_span,
+    method_name,
+    share,
+    share_span,
+    span,
+)
+
+_STANDARD = f"the standard adaptive test ({method_name(REFERENCE)})"
 
 
 @dataclass(frozen=True)
@@ -22,61 +34,117 @@ def findings(tables: EvaluationTables) -> Findings:
     )
     picks = [f"{method_name(method)} in {folds} fold{'s' * (folds > 1)}" for method, folds in chosen.items()]
     details = [f"Validation students recommend {in_words(picks)}."]
-    is_standard = list(chosen.index) == [REFERENCE]
+    is_standard, measure = list(chosen.index) == [REFERENCE], tables.measure
+    headlines = [_questions_saved(tables, measure, is_standard)]
+    if tables.run["settings"].get("cost") == "seconds" and not is_standard:
+        headlines = [*_minutes_saved(tables), *headlines]
+    if tables.sections["decisions"]:
+        of_decision = _decision(tables)
+        headlines = of_decision + headlines if tables.run["settings"]["goal"] == "decision" else headlines + of_decision
+    details += headlines[1:]
     if REFERENCE in tables.methods and not is_standard:
         details.append(_comparison(tables, "the recommended test", RECOMMENDED, REFERENCE))
     if tables.steps and not is_standard:
         gains = [
-            f"{figure(tables.at_lengths(method, 'auc', baseline)[0].value, 'auc', signed=True)} from {name.lower()}"
+            f"{figure(tables.at_lengths(method, measure, baseline)[0].value, measure, signed=True)} from {name.lower()}"
             for name, method, baseline in tables.steps
         ]
         details.append(f"That gap is {in_words(gains)}.")
+    other = "auc" if measure == "score_error" else "score_error"
+    if other in tables.metrics and tables.match(RECOMMENDED, other) and not is_standard:
+        details.append(_questions_saved(tables, other, is_standard))
     if {REFERENCE, random := REFERENCE._replace(selector="random")} <= set(tables.methods):
         details.append(_comparison(tables, method_name(REFERENCE), REFERENCE, random))
     if miskeyed := tables.bank_review.query("miskeyed")["item_id"].tolist():
         details.append(f"{describe_miskeyed(miskeyed)}: see the bank review.")
-    return Findings(_headline(tables, is_standard), details)
+    return Findings(headlines[0], details)
 
 
-def _headline(tables: EvaluationTables, is_standard: bool) -> str:
-    questions, match = tables.test_length, tables.match(RECOMMENDED)
-    if match is None:
-        start, end = tables.curve(RECOMMENDED, "auc")["value"].iloc[[0, -1]]
-        return (
-            f"In {questions} questions, the recommended test takes the AUC of predicting unseen answers "
-            f"from {figure(start, 'auc')} to {figure(end, 'auc')}."
-        )
-    standard = f"the standard adaptive test ({method_name(REFERENCE)})"
-    if tables.curve(REFERENCE, "auc")["value"].iloc[-1] <= tables.curve(REFERENCE, "auc")["value"].iloc[0]:
-        return f"Asking questions does not improve prediction on this data, even with {standard}."
-    if is_standard:
-        return f"The recommended test is {standard} itself, so there is no clear saving on its {questions} questions."
-    if math.isnan(match.high):
-        return f"Too few students were tested ({tables.tested['students']:.0f}) to compare any test with {standard}."
-    if tables.saves(RECOMMENDED):
-        return (
-            f"The recommended test needs {length(match.value)} questions (95% interval {length_span(match)}) to "
-            f"predict students' answers as well as {standard} does with {questions}: "
-            f"{1 - match.value / questions:.0%} fewer."
-        )
-    if math.isinf(match.low):
-        return f"In {questions} questions, the recommended test does not predict answers as well as {standard}."
-    gap = span(tables.at_lengths(RECOMMENDED, "auc", REFERENCE)[-1], "auc", signed=True)
+def task(tables: EvaluationTables, measure: str) -> str:
+    """What a saving is in."""
+    if measure != "score_error":
+        return "predict students' answers"
     return (
-        f"The recommended test shows no clear saving on the {questions} questions of {standard}. The 95% interval "
-        f"of the questions that it needs is {length_span(match)}, and that of its final lead is {gap} AUC points."
+        "tell a student's total on the full form" if tables.run["protocol"]["is_complete"] else "tell a student's score"
     )
 
 
+def _unit(tables: EvaluationTables, measure: str) -> str:
+    return {"auc": "AUC points", "log_loss": "in log loss", "score_error": f"{tables.score_unit} of score error"}[
+        measure
+    ]
+
+
+def _questions_saved(tables: EvaluationTables, measure: str, is_standard: bool) -> str:
+    questions, match, doing = tables.test_length, tables.match(RECOMMENDED, measure), task(tables, measure)
+    if match is None:
+        start, end = (figure(value, measure) for value in tables.curve(RECOMMENDED, measure)["value"][[0, questions]])
+        return f"In {questions} questions, the recommended test goes from {start} to {end} {_unit(tables, measure)}."
+    start, end = tables.curve(REFERENCE, measure)["value"][[0, questions]]
+    if tables.lead(Estimate(*[end - start] * 3), measure) <= 0:
+        return f"Asking questions does not help to {doing} on this data, even with {_STANDARD}."
+    if is_standard:
+        return f"The recommended test is {_STANDARD} itself, so there is no clear saving on its {questions} questions."
+    if math.isnan(match.high):
+        return f"Too few students were tested ({tables.tested['students']:.0f}) to compare any test with {_STANDARD}."
+    if tables.saves(RECOMMENDED, measure):
+        return (
+            f"The recommended test needs {length(match.value)} questions (95% interval {length_span(match)}) to "
+            f"{doing} as well as {_STANDARD} does with {questions}: {1 - match.value / questions:.0%} fewer."
+        )
+    if match.low > questions:
+        return f"In {questions} questions, the recommended test does not {doing} as well as {_STANDARD}."
+    gap = span(tables.at_lengths(RECOMMENDED, measure, REFERENCE)[-1], measure, signed=True)
+    return (
+        f"The recommended test shows no clear saving on the {questions} questions that {_STANDARD} takes to {doing}. "
+        f"The 95% interval of the questions that it needs is {length_span(match)}, and that of its final gap is {gap} "
+        f"{_unit(tables, measure)}."
+    )
+
+
+def _minutes_saved(tables: EvaluationTables) -> list[str]:
+    if not (match := tables.match(RECOMMENDED, "minutes")):
+        return []
+    theirs, doing = tables.curve(REFERENCE, "minutes")["value"][tables.test_length], task(tables, "score_error")
+    if not match.high < theirs:
+        return [
+            f"The recommended test shows no clear saving on the {theirs:.1f} minutes that {_STANDARD} takes to {doing}."
+        ]
+    return [
+        f"The recommended test needs {length(match.value)} minutes (95% interval {length_span(match)}) to {doing} as "
+        f"well as {_STANDARD} does in {theirs:.1f}: {1 - match.value / theirs:.0%} less time."
+    ]
+
+
+def _decision(tables: EvaluationTables) -> list[str]:
+    questions, agreement = tables.decision("questions"), tables.decision("agreement")
+    lines = [
+        f"In {questions.value:.1f} questions on average, the recommended test gives the full form's pass or fail to "
+        f"{share(agreement.value)} of students (95% interval {share_span(agreement)})."
+    ]
+    for row in tables.sections["decisions"]["savings"].itertuples():
+        if not row.margin:
+            lines[0] += f" With {tables.test_length} questions, {_STANDARD} gives it to {share(row.agreement)}."
+        elif math.isfinite(row.questions) and math.isfinite(row.classical_questions):
+            saving = f"{row.value:.0%} as many" if row.high < 1 else "no clear saving"
+            lines.append(
+                f"To agree with the full form for {share(row.agreement)}, it needs {row.questions:.1f} questions on "
+                f"average, and the best classical test that stops when it is sure needs "
+                f"{row.classical_questions:.1f}: {saving}."
+            )
+    return lines
+
+
 def _comparison(tables: EvaluationTables, name: str, method: Method, baseline: Method) -> str:
-    gaps = dict(zip(tables.lengths, tables.at_lengths(method, "auc", baseline), strict=True))
+    measure = tables.measure
+    gaps = dict(zip(tables.lengths, tables.at_lengths(method, measure, baseline), strict=True))
     verdicts = [
         f"{verdict} after {in_words(lengths)} questions"
-        for sign, verdict in ((1, "ahead"), (-1, "behind"), (0, "not clearly different"))
-        if (lengths := [questions for questions, gap in gaps.items() if gap.sign == sign])
+        for lead, verdict in ((1, "ahead"), (-1, "behind"), (0, "not clearly different"))
+        if (lengths := [questions for questions, gap in gaps.items() if tables.lead(gap) == lead])
     ]
     first, gap = next(iter(gaps.items()))
     return (
         f"Against {method_name(baseline)}, {name} is {', and '.join(verdicts)}. After {first}, the gap is "
-        f"{figure(gap.value, 'auc', signed=True)} AUC points ({span(gap, 'auc', signed=True)})."
+        f"{figure(gap.value, measure, signed=True)} {_unit(tables, measure)} ({span(gap, measure, signed=True)})."
     )

@@ -39,6 +39,15 @@ class Multistage:
         return self.replaced > _APPROXIMATE_ABOVE and self.unanswered > _COMPLETE_BELOW
 
     @property
+    def metrics(self) -> list[str]:
+        """AUC and accuracy are undefined where every item has partial credit."""
+        return (
+            ["auc", "accuracy"]
+            if self.tables["margins"].query("metric == 'auc'")["value"].notna().any()
+            else ["log_loss"]
+        )
+
+    @property
     def sources(self) -> list[str]:
         """The one to lead with comes first."""
         order = ["simulated", "replay"] if self.is_approximate else ["replay", "simulated"]
@@ -79,8 +88,12 @@ class Multistage:
     @property
     def finding(self) -> str:
         source = self.sources[0]
-        gap = self.estimate(source, "all", "same_model", "auc")
-        verdict = ("not clearly different from", "ahead of", "behind")[gap.sign]
+        metric = self.metrics[0]
+        gap, unit = (
+            self.estimate(source, "all", "same_model", metric),
+            "AUC points" if metric == "auc" else "in log loss",
+        )
+        verdict = ("not clearly different from", "ahead of", "behind")[gap.sign if metric == "auc" else -gap.sign]
         who = "simulated students" if source == "simulated" else "test students"
         caveat = (
             ""
@@ -88,6 +101,7 @@ class Multistage:
             else f", with {share(self.replaced, 0)} of its slots replaced"
         )
         return (
-            f"On {who}, UATS's testlets are {verdict} the assembled multistage test on the same model{caveat}: "
-            f"{figure(gap.value, 'auc', signed=True)} AUC points ({span(gap, 'auc', signed=True)})."
+            f"In predicting the answers of {who}, UATS's testlets are {verdict} the assembled multistage test on the "
+            f"same model{caveat}: "
+            f"{figure(gap.value, metric, signed=True)} {unit} ({span(gap, metric, signed=True)})."
         )

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from uats_pipeline.reports.drawing import COLOURS, GREY
 from uats_pipeline.reports.evaluation.multistage import Multistage
-from uats_pipeline.reports.wording import METRIC_NAMES, part_name
+from uats_pipeline.reports.wording import METRIC_NAMES, PERCENTAGES, part_name
 
 
 def panel_diagram(axes: Axes, modules: pd.DataFrame, shares: pd.Series) -> None:
@@ -52,11 +52,12 @@ def designs_compared(axes: Axes, multistage: Multistage, source: str, metric: st
     rows = multistage.rows(source, metric).query("design != 'all'")
     shapes = multistage.designs.loc[rows["design"].unique()]
     names = [f"{row.stages}\u00d7{row.module_length}" for row in shapes.itertuples()]
+    scale = 100 if metric in PERCENTAGES else 1
     for number, (method, own) in enumerate(rows.groupby("method", sort=False)):
-        errors = 100 * np.abs([own["value"] - own["low"], own["high"] - own["value"]])
+        errors = scale * np.abs([own["value"] - own["low"], own["high"] - own["value"]])
         places = np.arange(len(own)) + 0.18 * (number - (rows["method"].nunique() - 1) / 2)
         axes.errorbar(
-            places, 100 * own["value"], errors, fmt="o", markersize=4, linewidth=1, label=multistage.label(method)
+            places, scale * own["value"], errors, fmt="o", markersize=4, linewidth=1, label=multistage.label(method)
         )
     axes.set_xticks(range(len(names)), names)
     axes.set(xlabel="Stages \u00d7 questions in each", ylabel=METRIC_NAMES[metric], xlim=(-0.6, len(names) - 0.4))

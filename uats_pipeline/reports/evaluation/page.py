@@ -10,6 +10,7 @@ from uats_pipeline.reports.evaluation.findings import findings
 from uats_pipeline.reports.evaluation.multistage import Multistage
 from uats_pipeline.reports.evaluation.tables import Estimate, EvaluationTables, of_method
 from uats_pipeline.reports.rendering import render
+from uats_pipeline.reports.wording import METRIC_NAMES
 from uats_pipeline.review import groups
 from uats_pipeline.review.bank_review import FLAGS
 from uats_pipeline.selection.registry import SELECTORS
@@ -42,6 +43,10 @@ def render_evaluation(tables: EvaluationTables) -> str:
         least_group=groups.LEAST_STUDENTS,
         least_for_interval=intervals.LEAST_STUDENTS,
         steps=tables.steps,
+        measure=tables.measure,
+        metrics={
+            metric: METRIC_NAMES[metric] for metric in (tables.measure, *METRIC_NAMES) if metric in tables.metrics
+        },
         reference=REFERENCE if REFERENCE in tables.methods else None,
         pairs=_pairs(tables.methods),
         learned=[method for method in tables.methods if method.selector in LEARNERS],

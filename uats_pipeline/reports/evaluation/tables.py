@@ -9,7 +9,8 @@ import pandas as pd
 from uats_pipeline.evaluation.methods import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, REFERENCE, Method
 from uats_pipeline.training.registry import UNTRAINED
 
-SECTIONS = ("exposure", "multistage", "paper")
+SECTIONS = ("exposure", "multistage", "paper", "score", "decisions")
+HIGHER_IS_BETTER = ("auc", "accuracy")
 _USUAL_LENGTHS = (5, 10, 20)
 
 
@@ -66,6 +67,22 @@ class EvaluationTables:
         return self.run["protocol"]["test_length"]
 
     @property
+    def metrics(self) -> list[str]:
+        """Those that have figures. AUC has none where every item has partial credit."""
+        return self.curves.dropna(subset="value")["metric"].unique().tolist()
+
+    @property
+    def measure(self) -> str:
+        """The one that savings are stated in. Results from before there were goals are about answers."""
+        if self.run["settings"].get("goal", "answers") != "answers":
+            return "score_error"
+        return "auc" if "auc" in self.metrics or not self.sections["score"] else "log_loss"
+
+    @property
+    def score_unit(self) -> str:
+        return "marks" if self.run["protocol"].get("is_complete") else "percentage points"
+
+    @property
     def lengths(self) -> list[int]:
         return shown_lengths(self.test_length)
 
@@ -110,20 +127,35 @@ class EvaluationTables:
     def at_lengths(self, method: Method, metric: str, baseline: Method | None = None) -> list[Estimate]:
         return [Estimate(*row) for row in self.curve(method, metric, baseline).loc[self.lengths].to_numpy()]
 
-    def match(self, method: Method) -> Estimate | None:
-        """Questions to match; None for the reference itself, or if it was not run."""
-        rows = of_method(self.questions_to_match, method)[list(Estimate._fields)]
+    def match(self, method: Method, measure: str | None = None) -> Estimate | None:
+        """Questions, or `minutes`, to match; None for the reference itself, or if it was not run."""
+        table = self.sections["score"].get("matches", self.questions_to_match.assign(measure="auc"))
+        rows = of_method(table[table["measure"] == (measure or self.measure)], method)[list(Estimate._fields)]
         return Estimate(*rows.iloc[0]) if len(rows) else None
 
-    def saves(self, method: Method) -> bool:
+    def lead(self, gap: Estimate, measure: str | None = None) -> int:
+        """1 if a difference is clearly for the better, -1 if it is clearly for the worse, and otherwise 0."""
+        return gap.sign if (measure or self.measure) in HIGHER_IS_BETTER else -gap.sign
+
+    def saves(self, method: Method, measure: str | None = None) -> bool:
         """Whether the evidence is that it needs fewer questions than the reference.
 
-        A noisy curve can touch the reference's last value early and fall back, so it must also end clearly above it.
+        A noisy curve can touch the reference's last value early and fall back, so it must also end clearly ahead.
         """
-        match = self.match(method)
-        return bool(
-            match and match.high < self.test_length - 0.05 and self.at_lengths(method, "auc", REFERENCE)[-1].sign > 0
-        )
+        measure = measure or self.measure
+        if not (match := self.match(method, measure)) or not match.high < self.test_length - 0.05:
+            return False
+        return self.lead(self.at_lengths(method, measure, REFERENCE)[-1], measure) > 0
+
+    @property
+    def by_length(self) -> pd.DataFrame:
+        """The recommended test's score error, reliability, and any agreement and minutes, by number of questions."""
+        rows = of_method(self.curves, RECOMMENDED).pivot(index="questions", columns="metric", values="value")
+        return rows.filter(["score_error", "reliability", "agreement", "minutes"])[1:]
+
+    def decision(self, measure: str, group: str = "") -> Estimate:
+        table = self.sections["decisions"]["decisions"].set_index(["group", "measure"])
+        return Estimate(*table.loc[(group, measure), list(Estimate._fields)])
 
 
 def of_method(table: pd.DataFrame, method: Method) -> pd.DataFrame:

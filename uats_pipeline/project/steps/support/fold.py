@@ -11,6 +11,7 @@ from uats_pipeline.project.steps.banks import fold_bank
 from uats_pipeline.project.steps.folds import evaluated_constraints, in_role, protocol
 from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.work import Work
+from uats_pipeline.scoring.full_form import PassMark
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.simulation.exposure import with_exposure_cap
 from uats_pipeline.simulation.query import query_flags
@@ -25,20 +26,28 @@ class Fold:
     """`test_length` is the protocol's, unless one is given."""
 
     def __init__(self, work: Work, number: int, model: str, test_length: int | None = None) -> None:
-        self._work, self._number, self._seed = work, number, work.settings.seed
+        self._work, self.number, self._seed = work, number, work.settings.seed
         self.test_length = test_length or protocol(work).test_length
         self.bank = inputs.stored_bank(work, fold_bank(model, number))
-        self.context = SelectorContext(self.bank, self.bank.response_model(work.device), self._seed)
+        aim = inputs.aim(work, partial(in_role, work, number, "train"))
+        self.context = SelectorContext(self.bank, self.bank.response_model(work.device), self._seed, aim)
         self._limits = evaluated_constraints(work)
         self.constraints = Constraints.of(self.bank, self._limits, work.device)
 
     @cached_property
     def validation(self) -> Validation:
-        responses = in_role(self._work, self._number, "validation")
-        return Validation(responses, self.test_length, self._seed, self._work.device, self.constraints)
+        responses = in_role(self._work, self.number, "validation")
+        return Validation(
+            responses, self.test_length, self._seed, self._work.device, self.constraints, self.context.aim
+        )
+
+    @cached_property
+    def pass_mark(self) -> PassMark | None:
+        wanted = self.context.aim.pass_mark
+        return PassMark.of(wanted, self.bank, self.context.model) if wanted else None
 
     def test_students(self, at_most: int | None = None) -> Replay:
-        responses = in_role(self._work, self._number, "test")
+        responses = in_role(self._work, self.number, "test")
         responses = responses.sample(at_most, salt("test students", self._seed)) if at_most else responses
         return Replay(responses, query_flags(responses, self._seed), self.test_length, self._work.device)
 

@@ -1,11 +1,15 @@
 """The stored log and banks, as the numerical code takes them."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import pandas as pd
 
+from uats_pipeline.administration.aim import Aim
 from uats_pipeline.base.ids import are_among
 from uats_pipeline.errors import UatsError, suggest
+from uats_pipeline.evaluation.scores import is_complete_form
+from uats_pipeline.ingest.log import max_scores
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.project.step import Step
@@ -16,6 +20,8 @@ from uats_pipeline.project.work import Work
 from uats_pipeline.release.packing import unpack_bank
 from uats_pipeline.release.retraining.promotion import in_holdout
 from uats_pipeline.review.groups import reportable_groups
+
+AIM = ["goal", "pass_mark", "cost"]
 
 
 def everyone(work: Work) -> ResponseMatrix:
@@ -42,9 +48,27 @@ def outside_holdout(work: Work) -> ResponseMatrix:
     return responses.of_rows(~is_held_out)
 
 
+def is_timed(work: Work) -> bool:
+    return work[log()].record("statistics")["share_timed"] > 0
+
+
+def aim(work: Work, students: Callable[[], ResponseMatrix]) -> Aim:
+    """For tests that are replayed on this log. Any times are those of the `students`.
+
+    A pass mark is kept only if the log shows who reached it.
+    """
+    settings, responses = work.settings, everyone(work)
+    is_complete, pass_mark = is_complete_form(responses), settings.pass_mark
+    has_the_marks = (
+        not isinstance(pass_mark, float) or pass_mark <= max_scores(responses.item_table) @ responses.is_answered
+    )
+    seconds = mean_seconds(work, students().student_ids) if settings.cost == "seconds" else None
+    return Aim(settings.goal, pass_mark if is_complete and has_the_marks else None, seconds, is_complete)
+
+
 def mean_seconds(work: Work, students: pd.Index) -> pd.Series:
     """Each item's mean response time among these students, by `item_id`."""
-    if not work[log()].record("statistics")["share_timed"]:
+    if not is_timed(work):
         return pd.Series(index=pd.Index([], str, name="item_id"), dtype=float)
     return responses_of(work, students, ["response_time_s"]).groupby("item_id")["response_time_s"].mean()
 

@@ -1,0 +1,72 @@
+"""The pass decision: the classical test that it is compared with, and the comparison."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from uats_pipeline.base.encoding import Content
+from uats_pipeline.evaluation.classification import simulated_classification
+from uats_pipeline.evaluation.decisions import study_decisions
+from uats_pipeline.evaluation.methods import REFERENCE
+from uats_pipeline.project.settings.dataset import DatasetSettings
+from uats_pipeline.project.settings.methods import candidate_methods
+from uats_pipeline.project.step import Step, step
+from uats_pipeline.project.steps.folds import TESTING, protocol
+from uats_pipeline.project.steps.replays import choice, recommended, replay, replayed
+from uats_pipeline.project.steps.support import inputs
+from uats_pipeline.project.steps.support.fold import Fold
+from uats_pipeline.project.steps.support.scoring import SCORING, scored
+from uats_pipeline.project.steps.training import fold_test
+from uats_pipeline.project.work import Product, Work
+from uats_pipeline.selection.at_cut import InformationAtCut
+from uats_pipeline.stopping.settings import PASS_MARK
+
+
+def _inputs(settings: DatasetSettings) -> list[Step]:
+    tested = [each for fold in range(settings.folds) for each in replayed(candidate_methods(settings), fold)]
+    return [*choice.steps(settings), *tested]
+
+
+@step(
+    "decisions",
+    each=lambda settings: [()] if settings.pass_mark else [],
+    after=_inputs,
+    settings=lambda settings: [*TESTING, *SCORING, "folds", "models", "selectors", *settings.selectors],
+)
+def decisions(work: Work) -> Product:
+    """One row per group and measure of the pass decision, with its length against the best classical test's."""
+    settings, folds = work.settings, range(work.settings.folds)
+    ours = [work[replay(recommended(work, fold), fold)] for fold in folds]
+    if "passing.json" not in ours[0].names:
+        return Product({}, pd.DataFrame(), {"passed over": "The log does not show who passed the full form."})
+    classical = {}
+    if REFERENCE in candidate_methods(settings):
+        standard = [work[replay(REFERENCE, fold)].table("scores") for fold in folds]
+        classical = {"at_estimate": standard, "at_cut": [_at_cut(work, fold) for fold in folds]}
+    study = study_decisions(
+        pd.concat([each.table("scores") for each in ours], ignore_index=True),
+        {name: pd.concat(tables, ignore_index=True) for name, tables in classical.items()},
+        inputs.groups(work),
+        protocol(work).test_length,
+        settings.seed,
+    )
+    rules = pd.DataFrame([each.record("passing") | _simulated(work, fold) for fold, each in enumerate(ours)])
+    files: dict[str, Content] = {f"{name}.parquet": table for name, table in (vars(study) | {"rules": rules}).items()}
+    return Product(files, study.decisions, {"decisions": study.decisions, "against_classical": study.savings})
+
+
+def _at_cut(work: Work, fold: int) -> pd.DataFrame:
+    stored = Fold(work, fold, REFERENCE.model)
+    assert stored.pass_mark is not None
+    return scored(work, stored, stored.test(InformationAtCut(stored.context, stored.pass_mark.ability)))[0]
+
+
+def _simulated(work: Work, fold: int) -> dict[str, float]:
+    method, stopping = recommended(work, fold), work.settings.stopping
+    (stored, test), passing = fold_test(work, method, fold), work[replay(method, fold)].record("passing")
+    assert stored.pass_mark is not None
+    pass_mark = replace(stored.pass_mark, shift=passing["shift"], widening=passing["widening"])
+    if stopping.rule == PASS_MARK:
+        rule = replace(stopping, confidence=passing["confidence"])
+        test = replace(test, stopping=rule.build(passing["longest"], chance_of_passing=pass_mark.chance_in))
+    return simulated_classification(test, pass_mark, work.settings.seed) | {"max_marks": pass_mark.form.max_marks}

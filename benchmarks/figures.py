@@ -30,9 +30,27 @@ def show_selection(tables):
             f"  {method_name(method)} less {method_name(baseline)}:",
             "; ".join(map(with_span, tables.at_lengths(method, "auc", baseline))),
         )
-    for step, method, _ in tables.steps:
-        print(f"  to match, {step}: {length(tables.match(method).value)} ({length_span(tables.match(method))})")
     print(f"  coverage on simulated students: {tables.recovery['coverage'].iloc[-1]:.1%}")
+
+
+def show_goal(tables):
+    measure = tables.measure
+    for each in ("score_error", "minutes", "auc"):
+        matches = [
+            tables.match(method, each) for method in (*(step[1] for step in tables.steps), Method("mirt", "uats"))
+        ]
+        shown = "; ".join(f"{length(match.value)} ({length_span(match)})" for match in matches if match)
+        print(f"  to match in {each}, by model, rule, training, and for MIRT + UATS: {shown}")
+    print(f"  2PL + Fisher at full length: {tables.at_lengths(REFERENCE, measure)[-1].value:.4f}")
+    if "minutes" in tables.metrics:
+        print(f"  its minutes: {tables.at_lengths(REFERENCE, 'minutes')[-1].value:.1f}")
+    trained = [(Method(model, "uats"), Method(model, "uats_untrained")) for model in tables.run["settings"]["models"]]
+    for method, baseline in ((RECOMMENDED, REFERENCE), tables.steps[-1][1:], *trained):
+        gaps = (with_span(gap, measure) for gap in tables.at_lengths(method, measure, baseline))
+        print(f"  {measure}, {method_name(method)} less {method_name(baseline)}:", "; ".join(gaps))
+    for name, table in tables.sections["decisions"].items():
+        if name != "sweeps":
+            print(table.round(3).to_string())
 
 
 def show_multistage(multistage):
@@ -69,6 +87,7 @@ def show(folder):
         stopping_findings(load_stopping(store.open("stopping/rules"))),
     )
     print(tables.run["name"])
+    show_goal(tables)
     show_selection(tables)
     if "margins" in tables.sections["multistage"]:
         show_multistage(Multistage(tables.sections["multistage"]))

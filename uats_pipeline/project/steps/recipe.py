@@ -25,7 +25,7 @@ from uats_pipeline.training.recommendation import chosen_method, recommend
 from uats_pipeline.training.registry import LEARNERS
 
 _AS_MODELLED = {"shift": 0.0, "widening": 1.0}
-_CAT_KEYS = ["test_length", "length_target", "stopping", "pass_mark", "cost", "constraints"]
+_CAT_KEYS = ["test_length", "length_target", "stopping", "pass_mark", "cost"]
 
 
 def _testlet_trainings(settings: DatasetSettings, model: str) -> list[Step]:
@@ -85,27 +85,30 @@ def recipe(work: Work) -> Product:
 
 
 def _cat_rule(work: Work, base: Baseline, replays: list[Stored]) -> dict[str, Any]:
-    """The CAT's `length`, with the `confidence`, `shift` and `widening` for any pass mark, from validation students."""
-    settings = work.settings
-    earlier = base.release.plan["adaptive"][CAT] if base.name else {}
+    """The CAT's `length`, with the `confidence`, `shift` and `widening` for any pass mark.
+
+    Validation students choose each of them once. It is chosen again only when a setting that bears on it changes.
+    """
+    stopping, earlier = work.settings.stopping, base.release.plan["adaptive"][CAT] if base.name else {}
     passing = [each.record("passing") for each in replays if "passing.json" in each.names]
-    rule = {"length": base.length, "confidence": settings.stopping.confidence or USUAL_CONFIDENCE}
-    rule |= _AS_MODELLED
-    if passing:
+    rule: dict[str, Any] = {"confidence": USUAL_CONFIDENCE, **_AS_MODELLED}
+    if "passing" in earlier and (not passing or base.keeps("pass_mark", "models", "test_length", "stopping")):
+        rule |= {name: earlier["passing"][name] for name in _AS_MODELLED} | {
+            "confidence": earlier["stopping"]["confidence"]
+        }
+    elif passing:
         rule |= {name: round(fmean(each[name] for each in passing), 3) for name in _AS_MODELLED}
-        rule["confidence"] = settings.stopping.confidence or choose_confidence(
-            [each.table("shortfalls") for each in replays]
-        )
-        if settings.stopping.rule == PASS_MARK and settings.test_length is None:
-            rule["length"] = max(passing[0]["longest"], base.length)
-    if earlier.get("passing") and (not passing or base.keeps("pass_mark", "models")):
-        rule |= {name: earlier["passing"][name] for name in _AS_MODELLED}
-    if base.keeps(*_CAT_KEYS):
-        return rule | {"length": earlier["length"], "confidence": earlier["stopping"]["confidence"]}
-    if settings.length_target:
+        rule["confidence"] = choose_confidence([each.table("shortfalls") for each in replays])
+    rule["confidence"] = stopping.confidence or rule["confidence"]
+
+    if base.keeps("test_length", "length_target", "cost") and earlier["stopping"]["rule"] == stopping.rule:
+        return rule | {"length": earlier["length"]}
+    if target := work.settings.length_target:
         lengths = (
             pd.concat(each.table("validation_lengths") for each in replays).groupby("questions", as_index=False).mean()
         )
-        allowed = lengths["questions"].between(settings.stopping.min_questions, settings.test_length or len(lengths))
-        rule["length"], rule["meets_target"] = length_for(settings.length_target, lengths[allowed])
-    return rule
+        allowed = lengths["questions"].between(stopping.min_questions, work.settings.test_length or len(lengths))
+        length, is_met = length_for(target, lengths[allowed])
+        return rule | {"length": length, "meets_target": is_met}
+    runs_on = passing and stopping.rule == PASS_MARK
+    return rule | {"length": max(passing[0]["longest"], base.length) if runs_on else base.length}

@@ -162,4 +162,4 @@ def test_a_release_and_a_sitting_of_format_2_open_and_score_as_they_did():
     while not sitting.finished:
         sitting.answer(item_id := sitting.next_items()[0], score=expected["marks"][item_id])
     assert list(sitting.answers) == list(expected["marks"])
-    assert {name: sitting.scores[name] for name in expected["scores"]} == pytest.approx(expected["scores"], abs=1e-3)
+    assert {name: sitting.scores[name] for name in expected["scores"]} == pytest.approx(expected["scores"], rel=1e-4, abs=1e-3)

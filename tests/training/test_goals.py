@@ -131,6 +131,11 @@ def test_the_chance_of_passing_is_that_of_the_exact_distribution_of_totals():
         assert mark.chance(*estimate).item() == pytest.approx(exact[least:].sum(), abs=0.012)
         assert mark.form.expected_mark(*estimate).item() == pytest.approx(exact @ np.arange(33), abs=0.05)
 
+    whole = record_of([range(24)] * 2, [[1] * 13 + [0] * 7 + [last, 0, 0, 0] for last in (1 / 6, 1 / 3)])
+    mark, belief = PassMark.of(14, bank, model), belief_after(model, whole)
+    rest = mark.form.rest(*vars(whole).values())
+    assert mark.chance(belief.ability, belief.standard_error, rest).tolist() == pytest.approx([0, 1], abs=1e-6)
+
 
 @pytest.mark.parametrize("name", ["2pl", "3pl"])
 def test_warms_estimate_solves_his_equation_even_for_a_perfect_score(bank_of, name):

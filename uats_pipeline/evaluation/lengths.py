@@ -37,7 +37,7 @@ def table_of_tests(
     }
     if pass_mark:
         columns["pass_probability"] = tests.pass_chances([pass_mark])[0]
-        columns["passes"] = (tests.total > pass_mark.boundary)[:, None]
+        columns["passes"] = pass_mark.is_reached_by(tests.total)[:, None]
     flat = {name: np.broadcast_to(values, tests.ability.shape).ravel() for name, values in columns.items()}
     return pd.DataFrame({"student_id": student_ids[tests.rows].repeat(tests.ability.shape[1])} | flat)
 
@@ -53,7 +53,7 @@ def fitted_to(pass_mark: PassMark, validation: ScoredTests) -> PassMark:
 
     def best(candidates: list[PassMark], standardized: np.ndarray) -> PassMark:
         chances = validation.pass_chances(candidates, lengths)
-        of_result = np.where((validation.total > pass_mark.boundary)[:, None], chances, 1 - chances).clip(min=1e-4)
+        of_result = np.where(pass_mark.is_reached_by(validation.total)[:, None], chances, 1 - chances).clip(min=1e-4)
         return candidates[(np.log(of_result).mean(2).sum(1) - standardized**2 / 2).argmax()]
 
     shifted = best([replace(pass_mark, shift=each) for each in _SHIFTS.tolist()], _SHIFTS / _SHIFT_SD)

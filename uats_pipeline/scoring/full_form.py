@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from uats_pipeline.models.interface import ResponseModel, trials
 from uats_pipeline.models.mirt.gaussian_model import GaussianBelief
 from uats_pipeline.scoring.settings import marks_to_pass
 
+Totals = TypeVar("Totals", Tensor, np.ndarray)
+_ROUNDING = 1e-3
 _LIMIT, _NODES, _NODES_AT_ONCE = 5.0, 81, 9
 
 
@@ -49,7 +52,8 @@ class FullForm:
         self._moments = torch.cat([credit * self.worth, variance * self.worth.square()]).T.double().contiguous()
         self._whole = self._moments.sum(0)
         self.curve = self._whole[:_NODES].to(origin)
-        self.has_whole_marks = bool((worth % 1 == 0).all() and not (bank.has_partial_credit & (worth == 1)).any())
+        marks = worth[:, None] * bank.weights.get("floors", torch.ones(1, 1)).clamp(max=1).numpy()
+        self.has_whole_marks = np.allclose(marks, marks.round(), atol=0.03)
 
     def rest(self, items: Tensor, credit: Tensor, present: Tensor) -> Rest:
         """After each student's answers, all (S, K)."""
@@ -110,11 +114,14 @@ class PassMark:
     @property
     def boundary(self) -> float:
         """Half way between the highest total that fails and the lowest that passes."""
-        return math.ceil(self.marks - 1e-6) - 0.5 if self.form.has_whole_marks else self.marks - 1e-3
+        return math.ceil(self.marks - 1e-6) - 0.5 if self.form.has_whole_marks else self.marks - _ROUNDING
 
     @property
     def ability(self) -> float:
         return self.form.ability_for(self.boundary)
+
+    def is_reached_by(self, totals: Totals) -> Totals:
+        return totals >= self.marks - _ROUNDING
 
     def chance(self, ability: Tensor, error: Tensor, rest: Rest) -> Tensor:
         """That the full form's total reaches the mark, with the answers given counted as known, (S,)."""
@@ -129,7 +136,8 @@ class PassMark:
         # A node stands for the abilities around it, which matters where a large bank's total is nearly certain.
         blur = torch.gradient(rest.mean, dim=1)[0].square() / 6
         chances = torch.special.ndtr((rest.mean - needed) * (rest.variance + blur + 1e-9).rsqrt())
-        return chances.masked_fill(needed <= 0, 1.0).masked_fill(needed > rest.most[:, None], 0.0)
+        is_safe, can_pass = (self.is_reached_by(total)[:, None] for total in (rest.earned, rest.earned + rest.most))
+        return chances.masked_fill(is_safe, 1.0) * can_pass
 
     def chance_in(self, sittings: Sittings) -> Tensor:
         rest = self.form.rest(sittings.asked_items, sittings.answers, sittings.was_asked)

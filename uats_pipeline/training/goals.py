@@ -175,7 +175,7 @@ class Decision(Score):
         return PassMark.of(self._context.aim.pass_mark or 0, self._context.bank, self._model)
 
     def _by_length(self, tests: ScoredTests) -> np.ndarray:
-        passes = tests.total > self._pass_mark.boundary
+        passes = self._pass_mark.is_reached_by(tests.total)
         return super()._by_length(tests) + (tests.pass_chances([self._pass_mark])[0] - passes[:, None]) ** 2
 
     def _loss(self, ability: Tensor, variance: Tensor, target: Tensor, total: Tensor) -> Tensor:
@@ -183,7 +183,7 @@ class Decision(Score):
             (ability - self._pass_mark.ability) * (variance.clamp(min=0) + _FORM_VARIANCE).rsqrt()
         )
         # Over its largest variance, which puts it in the score's units.
-        return 4 * (chance - (total > self._pass_mark.boundary)[:, None].to(chance)).square()
+        return 4 * (chance - self._pass_mark.is_reached_by(total)[:, None].to(chance)).square()
 
 
 def goal_of(context: SelectorContext) -> Goal:

@@ -18,8 +18,10 @@ from uats_pipeline.evaluation.scores import ScoredTests, Targets, is_complete_fo
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.project.settings.dataset import DatasetSettings
 from uats_pipeline.scoring.full_form import PassMark
+from uats_pipeline.scoring.full_record import for_each_student, full_record_abilities
 from uats_pipeline.scoring.reporting import Reporting
 from uats_pipeline.scoring.settings import LengthTarget
+from uats_pipeline.scoring.skills import SkillScores
 from uats_pipeline.scoring.warm import warm_estimate
 from uats_pipeline.selection.loss_reduction import VARIANCE_PER_LOG_LOSS, ExpectedLossReduction
 from uats_pipeline.selection.registry import SELECTORS
@@ -65,6 +67,20 @@ def test_skill_scores_follow_their_own_items_and_say_when_they_add_to_the_total(
     flat, steep = Reporting(bank, model, None, None).skill_scores(belief_after(model, record), record).itertuples()
     assert flat.score < belief_after(model, record).ability < 0 < steep.score
     assert (flat.questions, steep.questions, steep.adds_to_total) == (30, 10, True)
+
+
+@pytest.mark.parametrize("skill_sd", [0, 0.9])
+def test_a_one_dimensional_bank_has_skill_scores_only_where_skills_differ(skill_sd):
+    log = simulate_log(students=800, items=60, skills=3, responses_per_student=None, skill_sd=skill_sd)
+    bank, everyone = calibrate(log), ResponseMatrix.from_log(log)
+    model = bank.response_model()
+    spread = SkillScores(bank, model).estimate_spread(everyone)
+    scores = for_each_student(model, everyone, Reporting(bank, model, None, None, spread).skill_scores)
+    truth = log.true_skill_abilities.ravel() / log.true_skill_abilities.std()
+    assert (spread > 0) == (scores["adds_to_total"].mean() > 0.9) == scores["adds_to_total"].any() == (skill_sd > 0)
+    assert 0.9 < (np.abs(scores["score"] - truth) < 1.96 * scores["standard_error"]).mean() < 0.98
+    overall = full_record_abilities(model, everyone)[0].repeat(3)
+    assert np.std(scores["score"] - truth) < (0.8 if skill_sd else 1.001) * np.std(overall - truth)
 
 
 def test_the_strong_start_is_the_fall_in_the_overall_variance_for_its_time(two_sided):

@@ -73,7 +73,9 @@ class Release:
         )
         self._context = SelectorContext(self.bank, self.bank.response_model(), self._plan["seed"], self.aim)
         scale, passing = self._plan.get("scale"), self._plan["adaptive"][CAT].get("passing")
-        self.reporting = Reporting(self.bank, self._context.model, scale and Scale(**scale), passing)
+        self.reporting = Reporting(
+            self.bank, self._context.model, scale and Scale(**scale), passing, self._plan.get("skill_spread", 0.0)
+        )
         # A release from before this key keeps the rule that it was made with, so that its sittings end as they did.
         self._trusts_prior = self._plan.get("trusts_prior", True)
         self.marking = Marking.of(self._items, self.manifest["settings"]["credit_needed"], self.bank)

@@ -15,7 +15,7 @@ from uats_pipeline.simulation.batches import Query, record_batches
 def full_record_abilities(model: ResponseModel, responses: ResponseMatrix) -> np.ndarray:
     """The ability and its standard error, (2, students)."""
     scores = np.zeros((2, responses.shape[0]))
-    for students, _, belief in _full_records(model, responses):
+    for students, _, belief in full_records(model, responses):
         scores[:, students] = torch.stack([belief.ability, belief.standard_error]).cpu().numpy()
     return scores
 
@@ -26,7 +26,7 @@ def for_each_student(
 ) -> pd.DataFrame:
     """The rows that `report` gives for each batch, by `student_id`. It indexes them by their place in the batch."""
     tables = []
-    for students, record, belief in _full_records(model, responses):
+    for students, record, belief in full_records(model, responses):
         table = report(belief, record)
         tables.append(table.set_axis(students[table.index]))
     if not tables:
@@ -36,7 +36,7 @@ def for_each_student(
     return table.set_axis(responses.student_ids[table.index].rename("student_id"))
 
 
-def _full_records(model: ResponseModel, responses: ResponseMatrix) -> Iterator[tuple[np.ndarray, Query, Posterior]]:
+def full_records(model: ResponseModel, responses: ResponseMatrix) -> Iterator[tuple[np.ndarray, Query, Posterior]]:
     for students, record in record_batches(responses, model.device):
         yield (
             students,

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 from scipy.special import ndtr
 
 from uats_pipeline.models.bank import Bank
@@ -23,8 +22,15 @@ _ABILITY = Scale(0.0, 1.0)
 class Reporting:
     """With no `scale`, scores are abilities. `passing` has the fields of any `PassMark`."""
 
-    def __init__(self, bank: Bank, model: ResponseModel, scale: Scale | None, passing: dict[str, float] | None) -> None:
-        self._bank, self._model, self._passing = bank, model, passing
+    def __init__(
+        self,
+        bank: Bank,
+        model: ResponseModel,
+        scale: Scale | None,
+        passing: dict[str, float] | None,
+        skill_spread: float = 0.0,
+    ) -> None:
+        self._bank, self._model, self._passing, self._skill_spread = bank, model, passing, skill_spread
         self.has_scale, self.scale = scale is not None, scale or _ABILITY
 
     @cached_property
@@ -60,19 +66,17 @@ class Reporting:
     @torch.inference_mode()
     def skill_scores(self, belief: Posterior, record: Query) -> pd.DataFrame:
         """One row per student and skill, indexed by the student's place in the batch."""
-        skills, (student, place) = self._skills, record.present.numpy().nonzero()
-        shape = len(record.items), len(self._bank)
-        asked = sparse.csr_array((np.ones(len(student)), (student, record.items.numpy()[student, place])), shape)
-        ability, error, adds = (values.numpy().ravel() for values in skills(belief))
+        skills, students = self._skills, len(record.items)
+        ability, error, adds = (values.numpy().ravel() for values in skills(belief, record))
         columns = {
-            "skill": pd.array(np.tile(skills.names, shape[0]), str),
+            "skill": pd.array(np.tile(skills.names, students), str),
             "score": self.scale(ability.astype(float)),
             "standard_error": self.scale.sd * error.astype(float),
-            "questions": (asked @ skills.q_matrix).toarray().ravel().astype(int),
+            "questions": skills.totals(record, record.present).flatten().long().numpy(),
             "adds_to_total": adds,
         }
-        return pd.DataFrame(columns, np.arange(shape[0]).repeat(len(skills.names)))
+        return pd.DataFrame(columns, np.arange(students).repeat(len(skills.names)))
 
     @cached_property
     def _skills(self) -> SkillScores:
-        return SkillScores(self._bank, self._model)
+        return SkillScores(self._bank, self._model, self._skill_spread)

@@ -28,4 +28,5 @@ def warm_estimate(model: ResponseModel, belief: Posterior, record: Query) -> tup
     if ability.shape[1] > 1:
         # The other dimensions are unknown too, so the answers tell only what they added to the prior's precision.
         information = information.minimum((belief.standard_error**-2 - 1).clamp(min=1e-6))
-    return ability[:, 0].where(record.present.any(1), torch.nan), information.rsqrt()
+    has_answers = record.present.any(1)
+    return ability[:, 0].where(has_answers, torch.nan), information.rsqrt().where(has_answers, torch.nan)

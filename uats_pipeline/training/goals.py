@@ -51,10 +51,12 @@ class Losses(NamedTuple):
 class Goal(ABC):
     """Attributes:
     unit: Its loss for one unit of log loss, in which the cost of a question is given.
+    skipped: The share of the lengths, from the shortest, that validation leaves out.
     margin: By how many standard errors a trained epoch must beat the untrained selector.
     """
 
     unit = 1.0
+    skipped = 0.0
     margin = 1.0
 
     def __init__(self, context: SelectorContext) -> None:
@@ -78,7 +80,8 @@ class Goal(ABC):
     def length_weights(self, cost: np.ndarray, length: int) -> np.ndarray:
         """Lengths count alike or, where time is the cost, by how long the mean student stays at each."""
         if self.costs is None:
-            return np.r_[0, np.full(len(cost) - 1, 1 / (len(cost) - 1))]
+            is_counted = np.arange(len(cost)) > self.skipped * (len(cost) - 1)
+            return is_counted / is_counted.sum()
         horizon = _SHARE_OF_TIME * length
         return np.diff(np.minimum(cost, horizon), append=horizon) / horizon
 
@@ -106,9 +109,10 @@ class Answers(Goal):
 
 
 class Score(Goal):
-    """The squared error of the score, as a share of its variance."""
+    """The squared error of the score, as a share of its variance. Nobody reports a score from the first few answers."""
 
     unit = VARIANCE_PER_LOG_LOSS
+    skipped = 0.5
 
     @cached_property
     def _targets(self) -> Targets:
@@ -169,6 +173,8 @@ class Decision(Score):
 
     A few hundred passes and fails are too few to choose a test by, so validation adds the score's own loss.
     """
+
+    skipped = 0.0
 
     @cached_property
     def _pass_mark(self) -> PassMark:

@@ -285,6 +285,7 @@ def _files(work: Work) -> dict[str, bytes]:
         "pretest_items": settings.pretest_items,
         "trusts_prior": False,
         "goal": settings.goal,
+        "skill_spread": bank.record("history")["skill_spread"],
         "scale": settings.scale and asdict(settings.scale),
     }
     files: dict[str, Content] = {

@@ -6,7 +6,9 @@ from typing import Any
 
 from uats_pipeline.base.checks import Check
 from uats_pipeline.base.encoding import Content
+from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.interface import FitOptions
+from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.project.step import step
 from uats_pipeline.project.steps.banks import CONVERGED, described, with_chart
 from uats_pipeline.project.steps.baseline import LEDGER, Baseline, baseline
@@ -26,8 +28,10 @@ from uats_pipeline.release.retraining.carrying import (
 )
 from uats_pipeline.release.retraining.ledger import ledger_of
 from uats_pipeline.scoring.omissions import is_fixed_form
+from uats_pipeline.scoring.skills import SkillScores
 
 PRIVATE = "private/"
+_MOST_SKILL_STUDENTS = 5000
 
 
 @step(
@@ -70,6 +74,7 @@ def release_bank(work: Work) -> Product:
     record: dict[str, Any] = {
         "continues": continues,
         "fixed_form": bool((base.name and base.release.manifest.get("fixed_form")) or is_fixed_form(students)),
+        "skill_spread": _skill_spread(inventory.live, students, base.release.plan if is_carried else {}),
         "link": succession and {"to": base.release.checksum, **succession.record()},
     }
     product = with_chart(described(work, inventory.live))
@@ -83,6 +88,14 @@ def release_bank(work: Work) -> Product:
             # Answers that belong to no scale need not converge, and the link says better what is wrong with them.
             product = replace(product, checks=[Check("converged", True, "It is not judged, since its link failed.")])
     return replace(product, files=files, facts=product.facts | facts)
+
+
+def _skill_spread(live: Bank, students: ResponseMatrix, earlier_plan: dict[str, Any]) -> float:
+    """A bank that is carried forward keeps any that it had, so that the same answers keep their skill scores."""
+    sample = students.sample(_MOST_SKILL_STUDENTS, 0).on_items(live.items)
+    if earlier_plan.get("skill_spread") or not len(sample.item):
+        return earlier_plan.get("skill_spread", 0.0)
+    return SkillScores(live, live.response_model()).estimate_spread(sample)
 
 
 def stored_inventory(work: Work) -> Inventory:

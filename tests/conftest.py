@@ -84,6 +84,6 @@ def _run_on_awkward_text(folder):
     responses.loc[responses["item_id"] == hostile["q01"], "correct"] ^= 1
     responses.to_csv(folder / "answers.csv", index=False)
     (folder / "resources/local.yaml").write_text("compute: {threads: 1}")
-    result = uats("run", "answers.csv", *options(QUICK_DATASET), cwd=folder)
+    result = uats("run", "answers.csv", *options(QUICK_DATASET | {"goal": "answers"}), cwd=folder)
     assert result.returncode == 0, result.stderr
     (folder / "printed.log").write_text(result.stdout)

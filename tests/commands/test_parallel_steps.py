@@ -36,12 +36,14 @@ def heard_from(tmp_path, small_log, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_warning_arrives_once_from_a_steps_own_process_and_in_its_place(heard_from):
     start, warning, done = heard_from("calibration", log(), review())[2:]
     assert (start, done) == ("start bank_review", "done bank_review")
     assert warning.startswith("WARNING Item q01 looks miskeyed")
 
 
+@pytest.mark.slow
 def test_steps_get_their_own_processes_where_there_is_no_fork(heard_from, monkeypatch):
     monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: ["spawn"])
     assert heard_from("responses", log()) == ["start responses", "done responses"]

@@ -13,7 +13,7 @@ def test_a_file_becomes_a_dataset_with_the_documented_tables(finished_project):
         "assets/answers.yaml",
         "12,000 rows read = 12,000 kept",
         "long log, utf-8",
-        "AUC at 5",
+        "AUC of",
         "miskeyed",
     ):
         assert expected in printed
@@ -55,7 +55,7 @@ def test_an_unchanged_rerun_touches_nothing(finished_project, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "output").rglob("*")}
     result = uats("run", "answers", cwd=tmp_path)
     assert "nothing was recomputed" in result.stdout
-    assert "AUC at 5" in result.stdout
+    assert "AUC of" in result.stdout
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "output").rglob("*")} == before
 
 

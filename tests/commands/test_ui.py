@@ -157,6 +157,7 @@ def test_a_day_in_the_browser_beside_a_broken_dataset(tmp_path, write):
     assert (tmp_path / ".dagster/history/runs.db").exists()
 
 
+@pytest.mark.slow
 def test_under_dagster_dev_a_run_follows_settings_that_were_not_reloaded_and_says_to_reload(tmp_path, small_log):
     for name in ("assets", "resources"):
         shutil.copytree(CHECKOUT / name, tmp_path / name)

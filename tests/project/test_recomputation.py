@@ -57,6 +57,7 @@ def test_a_deleted_file_is_made_again_and_nothing_else(project):
     assert run_steps(project) == ["2pl/fold_0/bank"]
 
 
+@pytest.mark.slow
 def test_a_selector_from_another_package_runs_and_is_recomputed_when_it_changes(project, tmp_path, monkeypatch):
     """The package is the example in the docs, laid out as pip would install it."""
     page = (CHECKOUT / "docs/own-selector.md").read_text()
@@ -82,7 +83,7 @@ def test_a_selector_from_another_package_runs_and_is_recomputed_when_it_changes(
 
 def test_the_paper_preset_adds_every_table_even_for_a_log_with_no_skills_or_room(project):
     assert load_release(project / "output/exam").tests == ["cat", "testlets", "mst", "1-3-3"]
-    declare(project, **BASE, preset="paper", bobcat={"max_epochs": 1}, ncat={"max_epochs": 1})
+    declare(project, **BASE, preset="paper", goal="score", bobcat={"max_epochs": 1}, ncat={"max_epochs": 1})
     assert not [
         step
         for step in run_steps(project)

@@ -53,7 +53,8 @@ def test_a_step_cannot_read_a_setting_or_an_input_that_it_does_not_declare(tmp_p
 
 
 def test_every_setting_changes_the_version_of_just_the_steps_that_can_read_it(tmp_path):
-    base = DatasetSettings.parse({"simulate": {}, "selectors": ["uats", "bobcat", "ncat"], "folds": 1})
+    sections = {"simulate": {}, "scale": {"mean": 0, "sd": 1}, "length_target": {}, "pass_mark": 5}
+    base = DatasetSettings.parse({"selectors": ["uats", "bobcat", "ncat"], "folds": 1} | sections)
     steps = plan(base)
     before = [step_version(step, Dataset("exam", base, tmp_path), 1) for step in steps]
     keys = [key for key in setting_keys(DatasetSettings) if key.count(".") < 2]
@@ -109,6 +110,7 @@ def package(tmp_path):
     return shutil.copytree(CHECKOUT / "uats_pipeline", tmp_path / "uats_pipeline")
 
 
+@pytest.mark.slow
 def test_an_edit_changes_the_version_of_the_steps_that_use_the_code(package):
     edits = [
         ("stopping/streak.py", "\nclass ", "\n# A comment.\nclass "),

@@ -130,7 +130,12 @@ def test_the_report_gives_the_decision_that_the_stored_tests_show(project):
     model, selector = (
         pd.read_parquet(output / "recommended/fold_0/choice/candidates.parquet").query("chosen").iloc[0, :2]
     )
-    ends = pd.read_parquet(output / f"{model}/fold_0/{selector}/scores.parquet").query("questions == stops_at")
+    tests, rule = (
+        pd.read_parquet(output / f"{model}/fold_0/{selector}/scores.parquet"),
+        pd.read_parquet(output / "decisions/rules.parquet").iloc[0],
+    )
+    is_sure = (tests["pass_probability"] - 0.5).abs() >= rule["confidence"] - 0.5
+    ends = tests[is_sure | (tests["questions"] == rule["longest"])].drop_duplicates("student_id")
     totals = pd.read_parquet(output / "responses.parquet").groupby("student_id")["score"].sum()
     agreement = ((ends["pass_probability"] >= 0.5).to_numpy() == (totals[ends["student_id"]] >= 27)).mean()
     page = (output / "evaluation.html").read_text()
@@ -162,4 +167,6 @@ def test_a_release_and_a_sitting_of_format_2_open_and_score_as_they_did():
     while not sitting.finished:
         sitting.answer(item_id := sitting.next_items()[0], score=expected["marks"][item_id])
     assert list(sitting.answers) == list(expected["marks"])
-    assert {name: sitting.scores[name] for name in expected["scores"]} == pytest.approx(expected["scores"], rel=1e-4, abs=1e-3)
+    assert {name: sitting.scores[name] for name in expected["scores"]} == pytest.approx(
+        expected["scores"], rel=1e-4, abs=1e-3
+    )

@@ -242,6 +242,7 @@ def test_a_log_that_an_upgrade_writes_with_more_columns_is_still_the_one_that_it
     assert data_hash(store.open("responses")) != before
 
 
+@pytest.mark.slow
 def test_neither_a_description_nor_an_upgrade_undoes_a_rollback(retrain, tmp_path):
     shelf = retrain(cohort(2))
     shelf.roll_back()

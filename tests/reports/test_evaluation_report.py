@@ -66,22 +66,33 @@ def test_the_page_is_whole_self_contained_and_keeps_users_text_as_text(output):
 @pytest.mark.parametrize(
     ("match", "least_lead", "words"),
     [
-        ((3, 2.5, 4), 0.001, "needs 3.0 questions.*50% fewer"),
+        ((3, 2.5, 4), 0.001, "needs 3.0 questions.* to {} .*50% fewer"),
         ((3, 2.5, 4), -0.001, "no clear saving"),
         ((5, 4, np.inf), 0.001, "no clear saving"),
-        ((np.inf,) * 3, -0.1, "does not predict"),
+        ((np.inf,) * 3, -0.1, "does not {}"),
         ((3, np.nan, np.nan), np.nan, "Too few students"),
     ],
 )
-def test_the_headline_claims_only_what_the_interval_supports(output, match, least_lead, words):
+@pytest.mark.parametrize(("goal", "measure", "task"), [("answers", "auc", "predict"), ("score", "score_error", "tell")])
+def test_the_headline_claims_only_what_the_interval_supports(output, goal, measure, task, match, least_lead, words):
     tables = load_evaluation(Store(output).open("metrics"))
     changed = replace(
         tables,
-        questions_to_match=pd.DataFrame([(*RECOMMENDED, *match)], columns=tables.questions_to_match.columns),
-        differences=tables.differences.assign(low=least_lead),
+        run=tables.run | {"settings": tables.run["settings"] | {"goal": goal}},
+        sections=tables.sections
+        | {
+            "score": {
+                "matches": pd.DataFrame(
+                    [(*RECOMMENDED, measure, *match)], columns=tables.sections["score"]["matches"].columns
+                )
+            }
+        },
+        differences=tables.differences.assign(
+            **{"low": least_lead, "high": 1} if goal == "answers" else {"low": -1, "high": -least_lead}
+        ),
         choices=tables.choices.assign(model="mirt"),
     )
-    assert re.search(words, findings(changed).headline)
+    assert re.search(words.format(task), findings(changed).headline)
 
 
 def test_the_standard_test_is_not_compared_with_itself(output):

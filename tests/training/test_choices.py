@@ -18,7 +18,7 @@ from uats_pipeline.training.validation import Validation, Verdict
 class Scripted:
     """A learner whose one weight is its epoch, and a validation whose loss is listed by epoch."""
 
-    model = selector = nodes = question_cost = None
+    model = selector = nodes = question_cost = goal = None
     settings = UatsSettings(max_epochs=10, patience=2)
 
     def __init__(self, losses):
@@ -29,10 +29,13 @@ class Scripted:
         self.network.bias.data.fill_(epoch)
         return 0.0
 
-    def test(self, model, selector, nodes):
+    def stopping(self, length):
         return None
 
-    def judge(self, test, question_cost):
+    def test(self, model, selector, nodes, stopping):
+        return None
+
+    def judge(self, test, goal, question_cost):
         return Verdict(self.losses[int(self.network.bias.item())], 0.5)
 
 

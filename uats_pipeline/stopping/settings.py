@@ -17,7 +17,7 @@ _CAT_RULES: "Registry[Callable[..., StoppingRule]]" = Registry(
     STOPPING_RULES.built_in
     | {
         PASS_MARK: "uats_pipeline.stopping.decided:SureOfDecision",
-        LEARNED: "uats_pipeline.stopping.decided:LearnedStop",
+        LEARNED: "uats_pipeline.stopping.learned:LearnedStop",
     },
 )
 _LONGEST = 500

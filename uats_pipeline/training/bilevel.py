@@ -94,6 +94,7 @@ def uats_search(context: SelectorContext, settings: UatsSettings, nodes: int = 1
     options = selector_options(settings)
     search = _UatsSearch(context, UatsSelector(context, **options), settings)
     search.nodes, search.question_cost = nodes, options.get("question_cost", 0.0)
+    search.stops = "stops" in options
     return search
 
 

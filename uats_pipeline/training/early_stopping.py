@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -36,8 +35,9 @@ class Training:
             training_loss = learner.train_epoch(self._responses, self._test_length, epoch) if epoch else float("nan")
             verdict = Verdict(float("nan"), float("nan"))
             if self._validation:
-                test = self._validation.test(learner.model, learner.selector, learner.nodes)
-                test = replace(test, stopping=learner.stopping(self._test_length))
+                test = self._validation.test(
+                    learner.model, learner.selector, learner.nodes, learner.stopping(self._test_length)
+                )
                 verdict = self._validation.judge(test, learner.goal, learner.question_cost)
             self._rows.append([epoch, training_loss, verdict.loss, verdict.auc, self._is_better(verdict)])
             if self._best_epoch == epoch:

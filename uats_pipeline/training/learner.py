@@ -12,8 +12,8 @@ from uats_pipeline.administration.interfaces import Selector, SelectorContext, S
 from uats_pipeline.base.hashing import salt
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.simulation.batches import ReplayBatch, replay_batches
-from uats_pipeline.stopping.decided import LearnedStop
 from uats_pipeline.stopping.fixed_length import FixedLength
+from uats_pipeline.stopping.learned import LearnedStop
 from uats_pipeline.training.goals import goal_of, split_for
 from uats_pipeline.training.settings import TrainingSettings
 
@@ -32,6 +32,7 @@ class Learner(ABC):
 
     nodes = 1
     question_cost = 0.0
+    stops = False
     constraints = Constraints()
 
     def __init__(self, context: SelectorContext, selector: LearnedSelector, settings: TrainingSettings) -> None:
@@ -44,12 +45,8 @@ class Learner(ABC):
         """One pass over the students with a fresh support and query split. Returns the mean loss."""
 
     def stopping(self, length: int) -> StoppingRule:
-        """A CAT whose questions have a cost ends by its zero edge."""
-        return (
-            LearnedStop(length, selector=self.selector)
-            if self.question_cost and self.nodes == 1
-            else FixedLength(length)
-        )
+        """One that `stops` ends the test by its zero edge."""
+        return LearnedStop(length, selector=self.selector) if self.stops else FixedLength(length)
 
     def memory(self) -> dict[str, Tensor]:
         """What the next epoch needs, apart from the network and the optimizer."""

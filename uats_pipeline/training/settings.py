@@ -85,5 +85,9 @@ class NcatSettings(TrainingSettings):
 
 def selector_options(settings: TrainingSettings) -> dict[str, Any]:
     """Those that shape the selector itself, and so are needed to use it as well as to train it."""
-    options = {name: value for name, value in vars(settings).items() if name in ("start", "shortlist", "question_cost")}
-    return options | ({"stops": True} if type(settings) is UatsSettings and settings.question_cost else {})
+    options = {name: value for name, value in vars(settings).items() if name in ("start", "shortlist")}
+    if isinstance(settings, TestletSettings):
+        return options | {"question_cost": settings.question_cost}
+    if isinstance(settings, UatsSettings) and settings.question_cost:
+        return options | {"question_cost": settings.question_cost, "stops": True}
+    return options

@@ -9,7 +9,7 @@ import torch
 
 from uats_pipeline.administration.aim import Aim
 from uats_pipeline.administration.constraints.limits import Constraints
-from uats_pipeline.administration.interfaces import Selector
+from uats_pipeline.administration.interfaces import Selector, StoppingRule
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.base.hashing import salt
 from uats_pipeline.models.interface import ResponseModel
@@ -58,8 +58,10 @@ class Validation:
                 break
         self.is_empty = not self.replays
 
-    def test(self, model: ResponseModel, selector: Selector, nodes: int = 1) -> AdaptiveTest:
-        return AdaptiveTest(model, selector, FixedLength(self.test_length), nodes, self._constraints)
+    def test(
+        self, model: ResponseModel, selector: Selector, nodes: int = 1, stopping: StoppingRule | None = None
+    ) -> AdaptiveTest:
+        return AdaptiveTest(model, selector, stopping or FixedLength(self.test_length), nodes, self._constraints)
 
     def judge(self, test: AdaptiveTest, goal: Goal, question_cost: float = 0.0) -> Verdict:
         """Each question asked so far adds its cost to the loss."""

@@ -3,7 +3,6 @@
 from uats_pipeline.evaluation.methods import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, Method
 from uats_pipeline.project.settings.dataset import DatasetSettings
 from uats_pipeline.selection.registry import SELECTORS, is_defined
-from uats_pipeline.stopping.settings import LEARNED
 from uats_pipeline.training.registry import LEARNERS, UNTRAINED
 
 _PAPER_MODELS = ("2pl", "neuralcdm")
@@ -16,9 +15,8 @@ def candidate_methods(settings: DatasetSettings) -> list[Method]:
 
 def recommendable(settings: DatasetSettings) -> list[Method]:
     """Only UATS can learn when to stop."""
-    return [
-        each for each in candidate_methods(settings) if each.selector == "uats" or settings.stopping.rule != LEARNED
-    ]
+    learns_to_stop = "uats" in settings.selectors and settings.uats.question_cost
+    return [each for each in candidate_methods(settings) if each.selector == "uats" or not learns_to_stop]
 
 
 def paper_methods(settings: DatasetSettings) -> list[Method]:

@@ -1,12 +1,13 @@
 """The pass decision: the classical test that it is compared with, and the comparison."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from uats_pipeline.base.encoding import Content
 from uats_pipeline.evaluation.classification import simulated_classification
-from uats_pipeline.evaluation.decisions import study_decisions
+from uats_pipeline.evaluation.decisions import choose_confidence, shortfalls, stops, study_decisions
 from uats_pipeline.evaluation.methods import REFERENCE
 from uats_pipeline.project.settings.dataset import DatasetSettings
 from uats_pipeline.project.settings.methods import candidate_methods
@@ -17,6 +18,7 @@ from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.steps.support.fold import Fold
 from uats_pipeline.project.steps.support.scoring import SCORING, scored
 from uats_pipeline.project.steps.training import fold_test
+from uats_pipeline.project.store.stamps import Stored
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.selection.at_cut import InformationAtCut
 from uats_pipeline.stopping.settings import PASS_MARK
@@ -31,7 +33,16 @@ def _inputs(settings: DatasetSettings) -> list[Step]:
     "decisions",
     each=lambda settings: [()] if settings.pass_mark else [],
     after=_inputs,
-    settings=lambda settings: [*TESTING, *SCORING, "folds", "models", "selectors", *settings.selectors],
+    settings=lambda settings: [
+        *TESTING,
+        *SCORING,
+        "stopping",
+        "folds",
+        "uats.question_cost",
+        "models",
+        "selectors",
+        *settings.selectors,
+    ],
 )
 def decisions(work: Work) -> Product:
     """One row per group and measure of the pass decision, with its length against the best classical test's."""
@@ -43,16 +54,38 @@ def decisions(work: Work) -> Product:
     if REFERENCE in candidate_methods(settings):
         standard = [work[replay(REFERENCE, fold)].table("scores") for fold in folds]
         classical = {"at_estimate": standard, "at_cut": [_at_cut(work, fold) for fold in folds]}
+    rules = [
+        each.record("passing") | {"confidence": settings.stopping.confidence or confidence_from([each])}
+        for each in ours
+    ]
+    tests = [
+        _with_ends(each.table("scores"), settings.stopping.rule, rule) for each, rule in zip(ours, rules, strict=True)
+    ]
     study = study_decisions(
-        pd.concat([each.table("scores") for each in ours], ignore_index=True),
+        pd.concat(tests, ignore_index=True),
         {name: pd.concat(tables, ignore_index=True) for name, tables in classical.items()},
         inputs.groups(work),
         protocol(work).test_length,
         settings.seed,
     )
-    rules = pd.DataFrame([each.record("passing") | _simulated(work, fold) for fold, each in enumerate(ours)])
-    files: dict[str, Content] = {f"{name}.parquet": table for name, table in (vars(study) | {"rules": rules}).items()}
+    by_fold = pd.DataFrame([rule | _simulated(work, fold, rule) for fold, rule in enumerate(rules)])
+    files: dict[str, Content] = {f"{name}.parquet": table for name, table in (vars(study) | {"rules": by_fold}).items()}
     return Product(files, study.decisions, {"decisions": study.decisions, "against_classical": study.savings})
+
+
+def confidence_from(replays: list[Stored]) -> float:
+    """The one that these replays' validation students choose."""
+    passing = replays[0].record("passing")
+    return choose_confidence(
+        [shortfalls(each.table("validation_scores"), passing["test_length"], passing["longest"]) for each in replays]
+    )
+
+
+def _with_ends(tests: pd.DataFrame, rule: str, passing: dict[str, Any]) -> pd.DataFrame:
+    if rule != PASS_MARK:
+        return tests.assign(stops_at=tests.get("stops_at", passing["test_length"]))
+    lengths = stops(tests, passing["confidence"], passing["longest"])
+    return tests.assign(stops_at=lengths.repeat(len(tests) // len(lengths)))
 
 
 def _at_cut(work: Work, fold: int) -> pd.DataFrame:
@@ -61,9 +94,8 @@ def _at_cut(work: Work, fold: int) -> pd.DataFrame:
     return scored(work, stored, stored.test(InformationAtCut(stored.context, stored.pass_mark.ability)))[0]
 
 
-def _simulated(work: Work, fold: int) -> dict[str, float]:
-    method, stopping = recommended(work, fold), work.settings.stopping
-    (stored, test), passing = fold_test(work, method, fold), work[replay(method, fold)].record("passing")
+def _simulated(work: Work, fold: int, passing: dict[str, Any]) -> dict[str, float]:
+    (stored, test), stopping = fold_test(work, recommended(work, fold), fold), work.settings.stopping
     assert stored.pass_mark is not None
     pass_mark = replace(stored.pass_mark, shift=passing["shift"], widening=passing["widening"])
     if stopping.rule == PASS_MARK:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from uats_pipeline.evaluation.decisions import USUAL_CONFIDENCE, choose_confidence
+from uats_pipeline.evaluation.decisions import USUAL_CONFIDENCE
 from uats_pipeline.evaluation.lengths import length_for
 from uats_pipeline.models.anchoring.fit import can_anchor
 from uats_pipeline.project.settings.dataset import DatasetSettings
@@ -13,6 +13,7 @@ from uats_pipeline.project.settings.methods import candidate_methods, recommenda
 from uats_pipeline.project.step import Step, step
 from uats_pipeline.project.steps.banks import fold_bank
 from uats_pipeline.project.steps.baseline import Baseline, baseline
+from uats_pipeline.project.steps.decisions import confidence_from
 from uats_pipeline.project.steps.multistage import testlets
 from uats_pipeline.project.steps.replays import replay, replayed
 from uats_pipeline.project.steps.stopping import mastery
@@ -41,7 +42,7 @@ def _inputs(settings: DatasetSettings) -> list[Step]:
 @step(
     "release/recipe",
     after=_inputs,
-    settings=["folds", "models", "selectors", "mst.design_names", "retraining", *_CAT_KEYS],
+    settings=["folds", "models", "selectors", "mst.design_names", "retraining", "uats.question_cost", *_CAT_KEYS],
 )
 def recipe(work: Work) -> Product:
     """One record of the model, the selector and the length: the current release's, or the folds' choice.
@@ -98,7 +99,7 @@ def _cat_rule(work: Work, base: Baseline, replays: list[Stored]) -> dict[str, An
         }
     elif passing:
         rule |= {name: round(fmean(each[name] for each in passing), 3) for name in _AS_MODELLED}
-        rule["confidence"] = choose_confidence([each.table("shortfalls") for each in replays])
+        rule["confidence"] = confidence_from(replays)
     rule["confidence"] = stopping.confidence or rule["confidence"]
 
     if base.keeps("test_length", "length_target", "cost") and earlier["stopping"]["rule"] == stopping.rule:

@@ -18,7 +18,6 @@ from uats_pipeline.project.work import Product, Work
 from uats_pipeline.reports.wording import method_name
 from uats_pipeline.simulation.exposure import exposure_statistics, meets_content
 from uats_pipeline.simulation.recovery import simulate_on_pools
-from uats_pipeline.stopping.settings import LEARNED
 from uats_pipeline.training.goals import goal_of
 from uats_pipeline.training.recommendation import chosen_method, recommend
 from uats_pipeline.training.registry import UNTRAINED
@@ -51,7 +50,7 @@ def replay(work: Work, method: Method, fold: int) -> Product:
     short = 1 - meets[~tests.duplicated(keep="last")].mean()
     exposure = exposure_statistics(tests, asked, len(stored.bank)) | {"short_of_content": float(short)}
     scores, files = scored(
-        work, stored, test, can_stop=method.selector == "uats" and work.settings.stopping.rule == LEARNED
+        work, stored, test, can_stop=method.selector == "uats" and work.settings.uats.question_cost > 0
     )
     metrics = metrics_by_length(result.predictions).merge(means_by_length(scores)[["questions", "score_error"]])
     files |= {f"{name}.parquet": table for name, table in vars(result).items()}
@@ -70,7 +69,7 @@ def replayed(methods: list[Method], fold: int) -> list[Step]:
     "recommended/fold_{fold}/choice",
     each=each_fold,
     after=lambda settings, fold: [replay(method, fold) for method in candidate_methods(settings)],
-    settings=["models", "selectors", "stopping.rule"],
+    settings=["models", "selectors", "uats.question_cost"],
 )
 def choice(work: Work, fold: int) -> Product:
     """One row per model and selector, with its loss on validation students, and the one that they recommend."""

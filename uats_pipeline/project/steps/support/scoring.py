@@ -8,7 +8,6 @@ import pandas as pd
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.base.encoding import Content
 from uats_pipeline.base.hashing import salt
-from uats_pipeline.evaluation.decisions import choose_confidence, shortfalls, stops
 from uats_pipeline.evaluation.lengths import fitted_to, means_by_length, table_of_tests
 from uats_pipeline.evaluation.scores import ScoredTests, Targets, score_split
 from uats_pipeline.ingest.log import max_scores
@@ -18,19 +17,18 @@ from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.steps.support.fold import Fold
 from uats_pipeline.project.work import Work
 from uats_pipeline.simulation.replay import Replay
-from uats_pipeline.stopping.decided import LearnedStop
 from uats_pipeline.stopping.fixed_length import FixedLength
-from uats_pipeline.stopping.settings import PASS_MARK
+from uats_pipeline.stopping.learned import LearnedStop
 from uats_pipeline.training.validation import MOST_STUDENTS
 
-SCORING = ["stopping", "test_length"]
+SCORING = ["stopping.min_questions", "test_length"]
 """The settings that `scored` reads, beside those of any test."""
 
 
 def scored(
     work: Work, fold: Fold, test: AdaptiveTest, *, can_stop: bool = False
 ) -> tuple[pd.DataFrame, dict[str, Content]]:
-    """The test students' table of tests, and the files that hold it and what validation students chose."""
+    """The test students' table of tests, and the files that hold it and what validation students showed."""
     terms, settings, targets = protocol(work), work.settings, Targets(fold.bank, work.device)
     longest = terms.horizon if settings.test_length is None else terms.test_length
     test, pass_mark = replace(test, stopping=FixedLength(terms.horizon)), fold.pass_mark
@@ -48,22 +46,14 @@ def scored(
 
     table, validation = tables
     files: dict[str, Content] = {"validation_lengths.parquet": means_by_length(validation)}
-    lengths = np.full(len(results[0].rows), terms.test_length)
     if pass_mark:
-        files["shortfalls.parquet"] = found = shortfalls(validation, terms.test_length, longest)
-        confidence = settings.stopping.confidence or choose_confidence([found])
-        files["passing.json"] = {
-            "marks": pass_mark.marks,
-            "shift": pass_mark.shift,
-            "widening": pass_mark.widening,
-            "confidence": confidence,
-            "longest": longest,
-        }
-        lengths = stops(table, confidence, longest) if settings.stopping.rule == PASS_MARK else lengths
+        fitted = {name: getattr(pass_mark, name) for name in ("marks", "shift", "widening")}
+        files["passing.json"] = fitted | {"test_length": terms.test_length, "longest": longest}
+        files["validation_scores.parquet"] = validation
     if can_stop:
         rule = LearnedStop(terms.test_length, settings.stopping.min_questions, selector=test.selector)
         lengths = ScoredTests.of(replays[:1], replace(test, stopping=rule), targets).trace.was_asked.sum(1)
-    table = table.assign(stops_at=lengths.repeat(terms.horizon + 1))
+        table = table.assign(stops_at=lengths.repeat(terms.horizon + 1))
     # Every method's students are in one order, so that they share their resamples.
     table = table.sort_values("student_id", kind="stable", ignore_index=True)
     return table, files | {"scores.parquet": table}

@@ -42,7 +42,7 @@ def reaches(credit: np.ndarray, credit_needed: float | None) -> np.ndarray:
 def credit_of(responses: pd.DataFrame) -> np.ndarray:
     """It is `correct` itself, as whole numbers, unless some answer has partial credit."""
     correct = responses["correct"].to_numpy(np.int8)
-    if "score" not in responses:
+    if "score" not in responses or np.array_equal(responses["score"], correct):
         return correct
     credit = responses["score"].to_numpy(float) / responses["max_score"].to_numpy(float)
     if (outside := (credit < 0) | (credit > 1 + _ROUNDING)).any():

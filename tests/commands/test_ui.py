@@ -93,6 +93,7 @@ def metadata_row(page, label):
     return page.get_by_role("row").filter(has=page.get_by_text(label, exact=True))
 
 
+@pytest.mark.slow
 def test_a_day_in_the_browser_beside_a_broken_dataset(tmp_path, write):
     """One story, because starting the UI takes longer than any part of it."""
     declare(tmp_path)

@@ -51,7 +51,7 @@ def test_the_papers_designs_are_valid_and_repeat(bank, design):
     pd.testing.assert_frame_equal(panels.modules, assemble(bank, design).modules)
 
 
-@pytest.mark.parametrize(("count", "uses"), [(1, 1), (2, 1), (2, 3)])
+@pytest.mark.parametrize(("count", "uses"), [(1, 1), pytest.param(2, 1, marks=pytest.mark.slow), (2, 3)])
 def test_every_constraint_holds_at_once(bank, count, uses):
     seconds = pd.Series(np.random.default_rng(0).uniform(20, 100, len(bank)), bank.items["item_id"])
     per_route, per_module = [("skill_1", 5, 6), ("skill_2", 0, 2)], [("skill_3", 1, 2)]

@@ -81,6 +81,7 @@ def test_a_selector_from_another_package_runs_and_is_recomputed_when_it_changes(
     )
 
 
+@pytest.mark.slow
 def test_the_paper_preset_adds_every_table_even_for_a_log_with_no_skills_or_room(project):
     assert load_release(project / "output/exam").tests == ["cat", "testlets", "mst", "1-3-3"]
     declare(project, **BASE, preset="paper", goal="score", bobcat={"max_epochs": 1}, ncat={"max_epochs": 1})

@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -114,6 +115,7 @@ class Releases(RuleBasedStateMachine):
         assert re.findall(rf"^ ?{NAME}.*  current ", listing, re.MULTILINE) == [self.expected]
 
 
+@pytest.mark.slow
 def test_the_current_release_always_loads_changes_only_for_a_reason_and_is_named_rightly(tmp_path):
     declare(tmp_path, cohort(1), **BASE)
     run_release(tmp_path)

@@ -11,8 +11,10 @@ from uats_pipeline.base.exports import lazy_exports
 if TYPE_CHECKING:
     from uats_pipeline.administration.constraints.settings import ConstraintSettings as ConstraintSettings
     from uats_pipeline.administration.constraints.settings import ContentBound as ContentBound
+    from uats_pipeline.administration.constraints.settings import ItemSets as ItemSets
     from uats_pipeline.defs.build import dataset_definitions as dataset_definitions
     from uats_pipeline.errors import UatsError as UatsError
+    from uats_pipeline.exchange.reading import read_bank as read_bank
     from uats_pipeline.ingest.reader import read_responses as read_responses
     from uats_pipeline.ingest.simulator import simulate_log as simulate_log
     from uats_pipeline.models.calibration import calibrate as calibrate
@@ -28,12 +30,14 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 _HOMES = {
     "ConstraintSettings": "administration.constraints.settings",
     "ContentBound": "administration.constraints.settings",
+    "ItemSets": "administration.constraints.settings",
     "MstSettings": "mst.design",
     "UatsError": "errors",
     "assemble": "mst.assembly",
     "calibrate": "models.calibration",
     "dataset_definitions": "defs.build",
     "load_release": "release.release",
+    "read_bank": "exchange.reading",
     "read_responses": "ingest.reader",
     "simulate": "simulation.simulate",
     "simulate_log": "ingest.simulator",

@@ -49,6 +49,7 @@ def run(
     ] = None,
     name: Annotated[str | None, typer.Option(help="The name for the dataset made of the files.")] = None,
     items: Annotated[str | None, typer.Option(metavar="FILE", help="An item table, answer key or Q-matrix.")] = None,
+    bank: Annotated[str | None, typer.Option(metavar="FILE", help="Existing item parameters to start from.")] = None,
     assignments: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A key of the dataset's file. Repeatable."),
@@ -60,7 +61,7 @@ def run(
     """Read, calibrate, train, report and release. With no argument, run every dataset whose data is there."""
     from uats_pipeline.commands.run import Request, run
 
-    if not run(_project(project), Request(targets or [], name, items, assignments or [], until.value, resources)):
+    if not run(_project(project), Request(targets or [], name, items, assignments or [], until.value, resources, bank)):
         raise typer.Exit(1)
 
 

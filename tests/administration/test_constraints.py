@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import CPU, make_selector, whole_bank_pool
+from tests.helpers import make_selector, whole_bank_pool
 from uats_pipeline import ConstraintSettings, ContentBound, UatsError, calibrate, simulate, simulate_log
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.loop import AdaptiveTest
@@ -84,7 +84,7 @@ def test_a_blueprint_that_a_students_pool_can_meet_is_met(bank, seed):
     rng, bounds = np.random.default_rng(seed), (ContentBound("skill_1", min=2, max=2), replace(BOUNDS[2], min=2, max=2))
     pool = whole_bank_pool(4, 60)
     pool.available[:] = torch.tensor(rng.permuted(np.tile(np.arange(60) < 9, (4, 1)), axis=1))
-    limits = Constraints.of(bank, ConstraintSettings(bounds), CPU)
+    limits = Constraints.of(bank, ConstraintSettings(bounds), bank.response_model())
     test = AdaptiveTest(*make_selector("random", bank, seed), FixedLength(3), constraints=limits)
     *_, last = test.run(pool, lambda slots: torch.ones(slots.shape))
     rows = bank.items.to_dict("records")

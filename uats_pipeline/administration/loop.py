@@ -46,7 +46,7 @@ class AdaptiveTest:
         students = len(pool.available)
         belief = self.model.prior(students)
         nothing, zeros = belief.mean.new_zeros(students, 0), pool.items.new_zeros(students)
-        allowance = self.constraints.allowance(pool, self.stopping.max_questions)
+        allowance = self.constraints.allowance(pool, self.stopping.max_questions, belief)
         asked = nothing.long(), nothing, nothing.bool()
         return self._stop(Sittings(belief, belief, (), pool, allowance, *asked, zeros, zeros))
 
@@ -103,8 +103,10 @@ class AdaptiveTest:
 
     def _stop(self, sittings: Sittings) -> Sittings:
         too_soon = sittings.place < min(self.stopping.earliest_stop, sittings.pool.assured)
-        if too_soon and self.constraints.rules is None:
+        if too_soon and self.constraints.planner is None:
             return sittings
+        if sittings.stage < self.stages:
+            sittings = self.constraints.planned(sittings)
         reason, owes = self.stopping.reasons(sittings), sittings.allowance.owes
         if owes is not None:
             reason = reason * ~owes

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from uats_pipeline.models.algebra.small_matrices import lookup
-from uats_pipeline.models.interface import Posterior
+from uats_pipeline.models.interface import Estimate, Posterior
 
 
 class StopReason(IntEnum):
@@ -56,6 +56,15 @@ class Allowance(Protocol):
     def after(self, slots: Tensor, is_asked: Tensor) -> "Allowance":
         """Once each student has been given one slot, both (S, 1)."""
 
+    def replanned(self, belief: Estimate, is_active: Tensor) -> "Allowance":
+        """With the rest of each test planned anew for what is now known of the student."""
+
+    def toward(self, items: Tensor) -> "Allowance":
+        """With the rest of each test planned around these bank indices, (S, places to come)."""
+
+    def admitting(self, slot: Tensor) -> "Allowance | None":
+        """For one student: an allowance under which this slot (1, 1) may be given, if the blueprint has any."""
+
 
 class Unasked(NamedTuple):
     """The allowance of a test with no constraints."""
@@ -65,6 +74,15 @@ class Unasked(NamedTuple):
 
     def after(self, slots: Tensor, is_asked: Tensor) -> "Unasked":
         return Unasked(self.eligible.scatter(1, slots, self.eligible.gather(1, slots) > is_asked))
+
+    def replanned(self, belief: Estimate, is_active: Tensor) -> "Unasked":
+        return self
+
+    def toward(self, items: Tensor) -> "Unasked":
+        return self
+
+    def admitting(self, slot: Tensor) -> "Unasked | None":
+        return self if self.eligible.gather(1, slot) else None
 
 
 class Testlet(NamedTuple):

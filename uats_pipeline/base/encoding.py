@@ -1,6 +1,8 @@
-"""Tables, records and weights as bytes: Parquet, CSV, JSON and safetensors, and never pickle."""
+"""Tables, records and weights as bytes: Parquet, CSV, workbooks, JSON and safetensors, and never pickle."""
 
+import io
 import json
+import math
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Content: TypeAlias = pd.DataFrame | dict[str, Any] | bytes
+_FORMULA = r"^(?=[=+\-@\t\r])"
 
 
 def encode(name: str, content: Content) -> bytes:
@@ -18,7 +21,7 @@ def encode(name: str, content: Content) -> bytes:
         return content
     if isinstance(content, pd.DataFrame):
         if name.lower().endswith(".csv"):
-            return _as_csv(content)
+            return as_csv(content)
         sink = pa.BufferOutputStream()
         pq.write_table(_with_text_lists(content), sink, write_statistics=False)
         return sink.getvalue().to_pybytes()
@@ -39,10 +42,33 @@ def decode_weights(raw: bytes) -> "dict[str, Tensor]":
     return dict(sorted(safetensors.torch.load(raw).items()))
 
 
-def _as_csv(table: pd.DataFrame) -> bytes:
+def as_csv(table: pd.DataFrame, number_format: str = "%.4f") -> bytes:
     # A spreadsheet would run text such as =1+1 as a formula. The apostrophe keeps it text.
-    texts = {name: table[name].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in table.select_dtypes("str")}
-    return table.assign(**texts).to_csv(index=False, float_format="%.4f").encode("utf-8-sig")
+    texts = {name: table[name].str.replace(_FORMULA, "'", regex=True) for name in table.select_dtypes("str")}
+    header = table.columns.astype(str).str.replace(_FORMULA, "'", regex=True).tolist()
+    return table.assign(**texts).to_csv(index=False, header=header, float_format=number_format).encode("utf-8-sig")
+
+
+def as_workbook(sheets: dict[str, pd.DataFrame]) -> bytes:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return None if pd.isna(value) or value in (math.inf, -math.inf) else value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("?", value))
+        # Or else text that starts with = is stored as a formula.
+        text.data_type = "s"
+        return text
+
+    book, output = Workbook(write_only=True), io.BytesIO()
+    for name, table in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.freeze_panes = "A2"
+        for row in [table.columns, *table.astype(object).to_numpy()]:
+            sheet.append([cell(value) for value in row])
+    book.save(output)
+    return output.getvalue()
 
 
 def _with_text_lists(table: pd.DataFrame) -> pa.Table:

@@ -27,27 +27,36 @@ class Request:
     assignments: list[str]
     until: Until
     resources: str
+    bank: str | None = None
 
 
 def run(project: Project, request: Request) -> bool:
     """True if every dataset completed. One that fails does not stop the others."""
     declared = project.dataset_names()
-    wants_demo = (not request.targets and not declared) or (DEMO in request.targets and not Path(DEMO).exists())
+    wants_demo = not (request.targets or request.bank or declared) or (
+        DEMO in request.targets and not Path(DEMO).exists()
+    )
     known = [*declared, *[DEMO] * wants_demo]
     files = [target for target in request.targets if target not in known]
     _check_files(files, request, known)
-    declaration = declare(project, files, request.name, request.items, request.assignments) if files else None
+    is_new = bool(files or (request.bank and not request.targets))
+    given = request.name, request.items, request.bank, request.assignments
+    declaration = declare(project, files, *given) if is_new else None
     if "workspace.yaml" in project.create(with_demo=wants_demo):
         say(f"Created a project in {project.folder}")
     resources = project.resources(request.resources)
     if resources.celery:
         resources.celery.require_environment()
 
-    names = [target for target in request.targets if target in known] if request.targets else project.dataset_names()
+    names = (
+        [target for target in request.targets if target in known]
+        if request.targets or is_new
+        else project.dataset_names()
+    )
     datasets, outcomes = [], []
     for name in dict.fromkeys(names):
         try:
-            datasets.append(_declared(project, name, request, with_items=not files))
+            datasets.append(_declared(project, name, request, with_items=not is_new))
         except UatsError as error:
             complain(str(error))
             outcomes.append(False)
@@ -74,6 +83,12 @@ def _check_files(files: list[str], request: Request, known: list[str]) -> None:
             raise UatsError(f"'{file}' is not a data file, a folder of them, or a declared dataset. {hint}")
     if request.items and not is_present(request.items, Path.cwd()):
         raise UatsError(f"There is no item table at {request.items}. Check the path.")
+    if request.bank and not is_present(request.bank, Path.cwd()):
+        raise UatsError(f"There is no bank at {request.bank}. Check the path.")
+    if request.bank and len(files) < len(request.targets):
+        raise UatsError("--bank declares a new dataset. For one that is declared, use --name, or set bank in its file.")
+    if request.bank:
+        return
     if request.name and not files:
         raise UatsError("--name names a dataset made of files. To run a declared dataset, use: uats run NAME")
     if request.items and not files and len(request.targets) != 1:

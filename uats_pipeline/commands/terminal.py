@@ -107,7 +107,7 @@ def show_results(tables: "EvaluationTables") -> None:
     if measure == "score_error":
         say(f"  Score error is in {tables.score_unit}.")
     if tables.match(tables.methods[-1]):
-        standard = f"2PL + Fisher does with {tables.test_length}"
+        standard = f"{wording.method_name(tables.reference)} does with {tables.test_length}"
         say(f"  To match: the questions needed to {task(tables, measure)} as well as {standard}, if clearly fewer.")
     say(f"\n  {found.headline} {found.details[0]}")
     if tables.run["settings"].get("test_length") != tables.test_length:

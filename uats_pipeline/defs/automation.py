@@ -82,7 +82,7 @@ def automation(
                 f"The schedule of {dataset.name} is not valid. Give five cron fields in quotes, such as '0 3 * * 1', "
                 "and a timezone such as Europe/Oslo."
             ) from None
-    if settings.source:
+    if settings.source or settings.bank:
         yield dg.SensorDefinition(
             name=f"{name}_files",
             job_name=job,

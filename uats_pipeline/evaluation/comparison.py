@@ -9,7 +9,7 @@ import pandas as pd
 
 from uats_pipeline.evaluation.intervals import interval, resampled_metrics
 from uats_pipeline.evaluation.lengths import resampled_by_length
-from uats_pipeline.evaluation.methods import REFERENCE, Method
+from uats_pipeline.evaluation.methods import Method, reference_for
 from uats_pipeline.evaluation.metrics import METRICS
 
 _ESTIMATE = ["value", "low", "high"]
@@ -63,8 +63,8 @@ def compare(
     matches = [
         (*method, measure, *interval(needed))
         for method, metrics in resampled.items()
-        if REFERENCE in resampled and method != REFERENCE
-        for measure, needed in _matches(metrics, resampled[REFERENCE]).items()
+        if (reference := reference_for(each.model for each in resampled)) in resampled and method != reference
+        for measure, needed in _matches(metrics, resampled[reference]).items()
     ]
     no_differences = curves[0].iloc[:0].assign(baseline_model="", baseline_selector="")
     return Comparison(

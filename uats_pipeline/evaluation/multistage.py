@@ -30,8 +30,8 @@ def replayable_items(bank: Bank, students: int, places: int) -> np.ndarray:
 
     They are at least half as many again as the panel's `places`. Where no such set has even half, it is the whole bank.
     """
-    order = np.argsort(-bank.parameters["responses"].to_numpy(), kind="stable")
-    shares = (1 - QUERY_SHARE) * bank.parameters["responses"].to_numpy()[order] / students
+    order = np.argsort(-bank.evidence, kind="stable")
+    shares = (1 - QUERY_SHARE) * bank.evidence[order] / students
     in_support = shares.cumsum() / np.arange(1, len(order) + 1)
     count = min(max(int((in_support >= _WANTED_IN_SUPPORT).sum()), 3 * places // 2), len(order))
     return np.sort(order[:count] if in_support[count - 1] >= _LEAST_IN_SUPPORT else order)
@@ -76,7 +76,7 @@ def simulate_design(
     """
     model, key = test.model, salt(name, seed)
     truth = standard_abilities(model, _SIMULATED_STUDENTS, key)
-    weights = bank.parameters["responses"].to_numpy(float)
+    weights = bank.evidence.astype(float)
     drawn = np.random.default_rng(key % 2**63).choice(
         len(bank), (len(truth), _SIMULATED_QUERIES), p=weights / weights.sum()
     )

@@ -47,7 +47,7 @@ class Targets:
     """The item means are those of the bank's training students."""
 
     def __init__(self, bank: Bank, device: torch.device) -> None:
-        means = bank.parameters["proportion_correct"]
+        means = bank.mean_shares
         self._worth, self._means = (
             torch.tensor(values, dtype=torch.float32, device=device)
             for values in (max_scores(bank.items), means.fillna(means.mean()).to_numpy())

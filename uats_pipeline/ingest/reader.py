@@ -38,17 +38,19 @@ def read_responses(source: Source, items: Source | None = None, **settings: Any)
     return log
 
 
-def read_unchecked(source: Source, items: Source | None, settings: ReadSettings, base: Path) -> ResponseLog:
-    """The log before `check_log`. Relative paths start at `base`."""
+def read_unchecked(
+    source: Source, items: Source | None, settings: ReadSettings, base: Path, maxima: pd.DataFrame | None = None
+) -> ResponseLog:
+    """The log before `check_log`. Relative paths start at `base`. `maxima` is a further item table."""
     collection = Collection(settings)
     with TemporaryDirectory(prefix="uats-") as folder:
         workspace = Workspace(Path(folder), base)
         _add(collection, workspace, source, settings, as_items=False)
-        if items is not None:
+        for table in (each for each in (items, maxima) if each is not None):
             _add(
                 collection,
                 workspace,
-                items,
+                table,
                 settings.model_copy(update={"sha256": [], "sheet": None}),
                 as_items=True,
             )

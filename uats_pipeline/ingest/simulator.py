@@ -18,6 +18,7 @@ from uats_pipeline.ingest.log import (
 )
 
 MAX_RESPONSES = 200_000_000
+SIMULATED = "simulated data"
 
 
 @dataclass(frozen=True)
@@ -101,15 +102,22 @@ def simulate_log(population: Population | None = None, **changes: float | None) 
         .to_pandas()
         .assign(option=no_options(len(item))),
         items=pd.DataFrame({"item_id": item_ids.to_pandas(), "skills": [[name] for name in skill_names.to_pylist()]}),
-        audit=pd.DataFrame([(kind, "", len(item), "") for kind in ("read", "kept")], columns=AUDIT_COLUMNS),
-        set_aside=pd.DataFrame(columns=SET_ASIDE_COLUMNS, dtype=str).astype({"row": int}),
-        sources=pd.DataFrame([("simulator", "simulated data", "", f"seed {spec.seed}", "")], columns=SOURCE_COLUMNS),
+        **simulated_origin(len(item), f"seed {spec.seed}"),
         true_items=pa.table(
             {"item_id": item_ids, "discrimination": discrimination, "difficulty": difficulty, "skill": skill}
         ).to_pandas(),
         true_students=pa.table({"student_id": student_ids, "ability": ability, "group": groups}).to_pandas(),
         true_skill_abilities=skill_ability,
     )
+
+
+def simulated_origin(responses: int, remarks: str) -> dict[str, pd.DataFrame]:
+    """The `audit`, `set_aside` and `sources` of a simulated log."""
+    return {
+        "audit": pd.DataFrame([(kind, "", responses, "") for kind in ("read", "kept")], columns=AUDIT_COLUMNS),
+        "set_aside": pd.DataFrame(columns=SET_ASIDE_COLUMNS, dtype=str).astype({"row": int}),
+        "sources": pd.DataFrame([("simulator", SIMULATED, "", remarks, "")], columns=SOURCE_COLUMNS),
+    }
 
 
 def _draw_encounters(spec: Population, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -15,6 +15,10 @@ from uats_pipeline.models.interface import Convergence, ResponseModel
 from uats_pipeline.models.marks.categories import Categories
 from uats_pipeline.models.registry import MODELS
 
+IMPORTED = "imported"
+"""The flag of an item whose parameters were estimated elsewhere."""
+_AS_IF_ANSWERED = 1000
+
 
 @dataclass(frozen=True)
 class CohortFit:
@@ -77,6 +81,21 @@ class Bank:
         target = resolve_device(device)
         weights = self.as_edited().weights
         return MODELS[self.model].build({name: value.to(target, dtype) for name, value in weights.items()})
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """How many answers each item's estimate rests on. An imported one that does not say is taken as settled."""
+        answers = self.parameters["responses"].to_numpy()
+        return np.where((answers == 0) & (self.parameters["flag"] == IMPORTED), _AS_IF_ANSWERED, answers)
+
+    @property
+    def mean_shares(self) -> pd.Series:
+        """`proportion_correct` or, in an imported bank that has none, what the model expects of the population."""
+        shares = self.parameters["proportion_correct"]
+        if shares.notna().any():
+            return shares
+        model = self.response_model()
+        return pd.Series(model.predict(model.prior(1), torch.arange(len(self))[None])[0].double().numpy())
 
     @property
     def has_partial_credit(self) -> np.ndarray:

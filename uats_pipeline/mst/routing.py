@@ -52,6 +52,12 @@ class PanelSelector:
         """Of each student's module in the next stage, (S, module length)."""
         return self._items[sittings.stage][self.module(sittings)]
 
+    def items_to_come(self, sittings: Sittings) -> Tensor:
+        """Those of the next module, and of the like modules after it, (S, places)."""
+        panel, module = self.module(sittings)
+        later = self._items[sittings.stage :]
+        return torch.cat([items[panel, module.clamp(max=items.shape[1] - 1)] for items in later], dim=1)
+
     def module(self, sittings: Sittings) -> tuple[Tensor, Tensor]:
         """Each student's panel, and their module in the next stage, both from 0. The first is drawn at random."""
         widths = self.design.widths
@@ -74,6 +80,6 @@ class PanelSelector:
 def multistage_test(context: SelectorContext, panels: Panels, constraints: Constraints | None = None) -> AdaptiveTest:
     """The panels obey the blueprint already. Give `constraints` where items may have to be replaced."""
     selector = PanelSelector(context, panels)
-    for_replacements = Constraints(constraints.rules if constraints else None)
+    for_replacements = Constraints(constraints.planner if constraints else None, route=selector.items_to_come)
     length = FixedLength(selector.design.questions)
     return AdaptiveTest(context.model, selector, length, selector.design.module_length, for_replacements)

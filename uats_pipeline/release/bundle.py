@@ -9,7 +9,7 @@ from typing import Any
 
 from uats_pipeline.errors import UatsError
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 _CHECKSUM = "checksum"
 

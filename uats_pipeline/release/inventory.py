@@ -45,7 +45,7 @@ class Inventory:
     @classmethod
     def of_bank(cls, bank: Bank, items: pd.DataFrame, miskeyed: list[str]) -> "Inventory":
         """For a release of which only the bundle is at hand. `items` has at least the bank's."""
-        ids, is_answered = pd.Index(items["item_id"]), bank.parameters["responses"] > 0
+        ids, is_answered = pd.Index(items["item_id"]), bank.evidence > 0
         reasons = np.select(
             [ids.isin(bank.parameters["item_id"][is_answered]), ids.isin(miskeyed)], ["", MISKEYED], UNANSWERED
         )

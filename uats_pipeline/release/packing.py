@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pandas as pd
 
@@ -37,9 +37,10 @@ def pack_panels(panels: Panels, prefix: str = "") -> dict[str, Content]:
         f"{prefix}modules.parquet": panels.modules,
         f"{prefix}cuts.parquet": panels.cuts,
         f"{prefix}panels.json": {"routing": panels.routing, "solver": panels.solver},
-    }
+    } | ({} if panels.scores is None else {f"{prefix}scores.parquet": panels.scores})
 
 
 def unpack_panels(read: Reader, prefix: str = "") -> Panels:
     modules, cuts = (decode_table(read(f"{prefix}{name}.parquet")) for name in ("modules", "cuts"))
-    return Panels(modules, cuts, **json.loads(read(f"{prefix}panels.json")))
+    panels = Panels(modules, cuts, **json.loads(read(f"{prefix}panels.json")))
+    return replace(panels, scores=decode_table(read(f"{prefix}scores.parquet"))) if panels.design.is_form else panels

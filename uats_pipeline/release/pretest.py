@@ -25,10 +25,13 @@ class Pretest:
                 self._enemies[item_id].add(enemy)
                 self._enemies[enemy].add(item_id)
 
-    def plan(self, key: int, length: int, available: Collection[str] | None) -> list[tuple[str, int]]:
+    def plan(
+        self, key: int, length: int, available: Collection[str] | None, *, at_the_end: bool
+    ) -> list[tuple[str, int]]:
         """A sitting's items, each with the number of scored questions before it, in that order.
 
         An item that has a live enemy comes last, so that it never changes which scored items a student may get.
+        All come `at_the_end` of a test of sets, so that none interrupts a set.
         """
         if not self._per_sitting:
             return []
@@ -41,7 +44,7 @@ class Pretest:
                 break
         draws = uniform(mix(mix(torch.arange(len(chosen)), _POSITIONS), key)).tolist()
         positions = [
-            int(draw * length) if self._enemies.get(item_id, set()).issubset(self.item_ids) else LAST
+            int(draw * length) if not at_the_end and self._enemies.get(item_id, set()).issubset(self.item_ids) else LAST
             for item_id, draw in zip(chosen, draws, strict=True)
         ]
         return sorted(zip(chosen, positions, strict=True), key=lambda pair: pair[1])

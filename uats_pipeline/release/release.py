@@ -10,12 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 
 from uats_pipeline.administration.aim import Aim
 from uats_pipeline.administration.constraints.limits import Constraints
-from uats_pipeline.administration.constraints.settings import ConstraintSettings, ContentBound
+from uats_pipeline.administration.constraints.settings import ConstraintSettings
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.base.encoding import decode_table, decode_weights
@@ -98,6 +97,10 @@ class Release:
         return cat["passing"]["ability"] if "passing" in cat else cat["stopping"]["cut"]
 
     @cached_property
+    def constraints(self) -> ConstraintSettings:
+        return ConstraintSettings.of_record(self._plan["constraints"])
+
+    @cached_property
     def statuses(self) -> pd.DataFrame:
         """One row per item: `item_id`, `status` (live, pretest or retired), its `reason`, and `responses`."""
         if "statuses.parquet" in self._files:
@@ -120,7 +123,7 @@ class Release:
         known = None if offered is None else sorted(self._index[each] for each in offered if each in self._index)
         longest = self.test(test).stopping.max_questions
         length = self.manifest.get("lengths", {}).get(test, {}).get("mean", longest)
-        pretest = self._pretest.plan(key, round(length), offered)
+        pretest = self._pretest.plan(key, round(length), offered, at_the_end=bool(self.constraints.sets))
         return self._sitting(
             Ticket(self.checksum, test, key, known, None if student is None else str(student), pretest)
         )
@@ -209,9 +212,7 @@ class Release:
 
     @cached_property
     def _constraints(self) -> Constraints:
-        given = self._plan["constraints"]
-        settings = ConstraintSettings(**given | {"content": tuple(ContentBound(**bound) for bound in given["content"])})
-        return Constraints.of(self.bank, settings, torch.device("cpu"))
+        return Constraints.of(self.bank, self.constraints, self._context.model)
 
     @cached_property
     def _mastery_priors(self) -> pd.DataFrame:

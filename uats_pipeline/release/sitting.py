@@ -252,8 +252,9 @@ class Sitting:
             slots = [slot_of[item_id] for item_id in scored]
             for node in range(nodes):
                 slot, is_asked = torch.tensor([[slots[min(node, len(slots) - 1)]]]), torch.tensor([[node < len(slots)]])
-                if is_asked and not self._state.eligible.gather(1, slot):
+                if (allowance := self._state.allowance.admitting(slot) if is_asked else self._state.allowance) is None:
                     raise _not_a_sitting()
+                self._state = self._state._replace(allowance=allowance)
                 self._state, self._open = self._test.give(self._state, slot, is_asked)
             self._stages.append(dict.fromkeys(stage))
             self._waiting = list(stage)

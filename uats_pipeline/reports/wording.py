@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from uats_pipeline.errors import listed
-from uats_pipeline.evaluation.methods import RECOMMENDED
+from uats_pipeline.evaluation.methods import GIVEN, RECOMMENDED
 from uats_pipeline.models.registry import MODEL_ENTRIES
 from uats_pipeline.reports.evaluation.tables import Estimate
 from uats_pipeline.training.registry import UNTRAINED
@@ -21,7 +21,9 @@ METRIC_NAMES = {
 PERCENTAGES = ("auc", "accuracy")
 NO_INTERVAL = "no interval"
 _LOOSEST_DIFFICULTY = 3.0
-_NAMES = {"random": "random", "fisher": "Fisher"} | {name: entry.title for name, entry in MODEL_ENTRIES.items()}
+_NAMES = {"random": "random", "fisher": "Fisher", GIVEN: "Given bank"} | {
+    name: entry.title for name, entry in MODEL_ENTRIES.items()
+}
 
 
 def part_name(name: str) -> str:

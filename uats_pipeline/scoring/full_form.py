@@ -43,7 +43,7 @@ class FullForm:
 
     def __init__(self, bank: Bank, model: ResponseModel) -> None:
         origin, items = model.prior(1).mean, torch.arange(len(bank), device=model.device)
-        worth = max_scores(bank.items) * (bank.parameters["responses"] > 0).to_numpy()
+        worth = max_scores(bank.items) * (bank.evidence > 0)
         self.worth, self.max_marks = origin.new_tensor(worth), float(worth.sum())
         self.nodes = torch.linspace(-_LIMIT, _LIMIT, _NODES).to(origin)
         along = torch.nn.functional.pad(self.nodes[:, None], (0, origin.shape[1] - 1))

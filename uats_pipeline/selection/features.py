@@ -21,12 +21,12 @@ class CandidateFeatures:
     def __init__(self, context: SelectorContext) -> None:
         self._model = context.model
         table = context.bank.parameters
-        counts = table["responses"].to_numpy()
+        counts = context.bank.evidence
         skills, skill_shares = rarest_skills(skill_matrix(table["skills"]), counts, _SKILLS_PER_ITEM)
         described = [
             np.log1p(counts),
             table["discrimination_se"].fillna(0).to_numpy(),
-            table["proportion_correct"].to_numpy(),
+            context.bank.mean_shares.to_numpy(),
             np.sqrt(skill_shares[skills[:, 0]]),
         ]
         standardized = np.stack([_standardize(column) for column in described])

@@ -26,7 +26,7 @@ class ExpectedLossReduction:
         self._model, self._is_for_answers = context.model, context.aim.goal == "answers"
         costs = context.aim.costs(context.bank.parameters["item_id"])
         self._costs = None if costs is None else torch.as_tensor(costs, device=self._model.device)[None]
-        counts = context.bank.parameters["responses"].to_numpy()
+        counts = context.bank.evidence
         items = np.arange(len(counts))
         if len(counts) > _REFERENCE_ITEMS:
             marks = (np.arange(_REFERENCE_ITEMS) + 0.5) / _REFERENCE_ITEMS * counts.sum()

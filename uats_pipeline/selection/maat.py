@@ -23,7 +23,7 @@ class MaatSelector:
     def __init__(self, context: SelectorContext) -> None:
         self._model, table = context.model, context.bank.parameters
         q_matrix = skill_matrix(table["skills"])
-        codes, _ = rarest_skills(q_matrix, table["responses"].to_numpy(), max(int(q_matrix.sum(1).max()), 1))
+        codes, _ = rarest_skills(q_matrix, context.bank.evidence, max(int(q_matrix.sum(1).max()), 1))
         self._skills = torch.as_tensor(codes, device=self._model.device)
         density = item_density(context)
         totals = density.new_zeros(q_matrix.shape[1] + 1).index_add_(

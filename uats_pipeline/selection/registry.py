@@ -27,7 +27,7 @@ SELECTORS: "Registry[Callable[..., Selector]]" = Registry(
 
 
 def is_defined(model: str, selector: str) -> bool:
-    return selector != "kl" or MODEL_ENTRIES[model].has_ability_scale
+    return selector != "kl" or model not in MODEL_ENTRIES or MODEL_ENTRIES[model].has_ability_scale
 
 
 def require_pair(model: str, selector: str) -> None:

@@ -1,6 +1,5 @@
 """Run tests on simulated students of known ability."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from uats_pipeline.administration.aim import Aim, GoalName
+from uats_pipeline.administration.constraints.blueprint import Blueprint, require_known_values
 from uats_pipeline.administration.constraints.forms import require_a_form
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.constraints.settings import ConstraintSettings
@@ -24,7 +24,7 @@ from uats_pipeline.models.bank import Bank, require_bank
 from uats_pipeline.selection.registry import SELECTORS, require_pair
 from uats_pipeline.simulation.exposure import exposure_statistics, require_room, with_exposure_cap
 from uats_pipeline.simulation.traces import Trace
-from uats_pipeline.simulation.virtual_students import VirtualStudents, on_items
+from uats_pipeline.simulation.virtual_students import on_items, population
 from uats_pipeline.stopping.confidence import Confidence
 from uats_pipeline.stopping.fixed_length import FixedLength
 from uats_pipeline.stopping.settings import require_ability
@@ -100,18 +100,15 @@ def simulate(
             raise UatsError(f"{name} is {value}. It must be at least 1.")
     # One step past the bank's size is enough to end with "no items left".
     stopping = stopping or FixedLength(min(test_length, len(bank) + 1))
-    limits, items = Constraints.of(bank, constraints, model.device), torch.arange(len(bank), device=model.device)
-    if limits.rules:
-        require_a_form(limits.rules.blueprint, np.arange(len(bank)), stopping.max_questions)
-    require_room(constraints.max_exposure, len(bank), stopping.max_questions)
-
-    def like_these(count: int, key: int) -> Iterator[VirtualStudents]:
-        return on_items(model, items, truth[np.random.default_rng(key % 2**63).integers(len(truth), size=count)], key)
-
+    require_known_values(bank.items, constraints)
+    limits, items = Constraints.of(bank, constraints, model), torch.arange(len(bank), device=model.device)
+    blueprint = limits.blueprint or Blueprint.of(bank.items, constraints)
+    require_a_form(blueprint, stopping.max_questions)
+    require_room(constraints.max_exposure, blueprint, stopping.max_questions)
     test = AdaptiveTest(
         model, SELECTORS[selector](SelectorContext(bank, model, seed, Aim(goal))), stopping, testlet_size, limits
     )
-    test = with_exposure_cap(test, constraints.max_exposure, len(bank), like_these)
+    test = with_exposure_cap(test, constraints.max_exposure, len(bank), population(model, len(bank)))
     traces = [batch.take(test) for batch in on_items(model, items, truth, salt("simulated students", seed))]
     return SimulatedTests(Trace.join(traces), bank.items)
 

@@ -1,7 +1,7 @@
 """Simulated students of known ability, who answer by the model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +50,12 @@ def on_items(model: ResponseModel, items: Tensor, truth: Tensor, key: int) -> It
     for abilities, student_keys in zip(truth.split(size), keys.split(size), strict=True):
         available = truth.new_ones(len(abilities), len(items), dtype=torch.bool)
         yield VirtualStudents(model, Pool(items[None], available, student_keys, len(items)), abilities)
+
+
+def population(model: ResponseModel, bank_size: int) -> Callable[[int, int], Iterator[VirtualStudents]]:
+    """Gives a number of students from a key. They are of the model's population, and may be asked any item."""
+    items = torch.arange(bank_size, device=model.device)
+    return lambda count, key: on_items(model, items, standard_abilities(model, count, key), key)
 
 
 def on_pools(model: ResponseModel, pools: list[Pool], count: int, key: int) -> Iterator[VirtualStudents]:

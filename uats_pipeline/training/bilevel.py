@@ -55,7 +55,7 @@ class BilevelSearch(Learner):
         keys = mix(batch.pool.student_keys, salt(f"picks in epoch {epoch}", self.seed))
         sampler = _Sampler(self.selector, uniform(mix(keys, torch.arange(test_length, device=keys.device)[:, None])))
         test = AdaptiveTest(
-            self.model, sampler, FixedLength(test_length), self.nodes, Constraints(self.constraints.rules)
+            self.model, sampler, FixedLength(test_length), self.nodes, Constraints(self.constraints.planner)
         )
         losses = []
         for before, _ in pairwise(test.run(batch.pool, batch.answer)):

@@ -2,139 +2,166 @@
 
 Each student holds one whole form that obeys the blueprint and contains all that was asked. An item is eligible
 if it can take the place of an unasked item of that form, so no run of picks can end in a dead end.
-Shapes: S students, C slots, L places in a form, B bounds, and K kinds of item, which count toward the same bounds.
+Shapes: S students, C slots, P open places, and K kinds of item.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from uats_pipeline.administration.constraints.blueprint import Blueprint
-from uats_pipeline.administration.constraints.forms import closest_form
+from uats_pipeline.administration.constraints.plan import Plan
+from uats_pipeline.administration.constraints.planner import Planner
+from uats_pipeline.administration.constraints.rules import Limits
+from uats_pipeline.administration.constraints.search import CLOSED_VALUE, TYPICAL_VALUE
 from uats_pipeline.administration.sittings import Pool
+from uats_pipeline.models.algebra.small_matrices import lookup
+from uats_pipeline.models.interface import Estimate
 
-
-class BlueprintTensors:
-    """A blueprint on a device. The index one past the bank is an empty place: no content, and no enemies."""
-
-    def __init__(self, blueprint: Blueprint, device: torch.device) -> None:
-        self.blueprint, self.nothing = blueprint, len(blueprint.members)
-        kinds, kind_of = np.unique(np.pad(blueprint.members, ((0, 1), (0, 0))), axis=0, return_inverse=True)
-        self.kinds, self.minimum, self.maximum, self.has_enemy = (
-            torch.as_tensor(values, dtype=torch.float32, device=device)
-            for values in (kinds, blueprint.minimum, blueprint.maximum, blueprint.has_enemy)
-        )
-        self.kind_of = torch.as_tensor(kind_of, device=device)
-        # An item rivals itself, so that one which is in the form can take only its own place.
-        itself = np.arange(self.nothing).repeat(2).reshape(-1, 2)
-        item, rival = np.unique(np.r_[blueprint.enemy_pairs, blueprint.enemy_pairs[:, ::-1], itself], axis=0).T
-        rank = np.arange(len(item)) - np.searchsorted(item, item)
-        rivals = np.full((self.nothing + 1, rank.max() + 1), -1)
-        rivals[item, rank] = rival
-        self._rivals = torch.as_tensor(rivals, device=device)
-
-    def content(self, items: Tensor) -> Tensor:
-        return self.kinds[self.kind_of[items]]
-
-    def rivalry(self, item: Tensor, candidates: Tensor) -> Tensor:
-        """Which `candidates` (S or 1, C) cannot share a form with each student's `item` (S, 1)."""
-        first, *others = self._rivals[item].unbind(2)
-        found = candidates == first
-        for rival in others:
-            found |= candidates == rival
-        return found
+_FITS = 0.25
 
 
 @dataclass(frozen=True)
 class Completion:
     """Attributes:
-    form: Bank indices, (S, L).
-    is_open: The places not yet asked, (S, L).
-    rivals: How many items of the form each slot's item cannot share it with, (S, C).
-    rival_places: The sum of their places, which is the place if there is one.
+    standing: As `Planner.standing` gives it, (S,).
+    current_set: That of each student's last question, (S, 1).
+    handicap: What exposure control takes off each slot's value, (S, C + 1).
     """
 
-    rules: BlueprintTensors
-    pool: Pool
-    form: Tensor
-    is_open: Tensor
-    rivals: Tensor
-    rival_places: Tensor
+    planner: Planner
+    plan: Plan
+    standing: Tensor
+    current_set: Tensor | None
+    handicap: Tensor | None
 
     @classmethod
-    def start(cls, rules: BlueprintTensors, pool: Pool, length: int) -> "Completion":
-        form = pool.items.new_full((len(pool.available), length), rules.nothing)
-        none = torch.zeros_like(pool.available, dtype=torch.int16)
-        completion = cls(rules, pool, form, torch.ones_like(form, dtype=torch.bool), none, none)
-        for place, item in enumerate(_first_forms(rules, pool, length).split(1, dim=1)):
-            completion = completion._put(item, torch.full_like(item, place))
-        return completion
+    def start(cls, planner: Planner, pool: Pool, length: int, prior: Estimate, lateness: Tensor | None) -> "Completion":
+        """A slot whose `lateness` is above 1 is closed to the student, and is planned only where nothing else fits."""
+        handicap, sets = None, planner.rules.sets
+        if lateness is not None and planner.plans_ahead:
+            handicap = pad(
+                (lateness > 1) * (CLOSED_VALUE + (TYPICAL_VALUE * lateness.log().clamp(0, 8)).round()), (0, 1)
+            )
+        plan = planner.first_plan(pool, length, handicap)
+        current_set = plan.open.new_full((len(plan.open), 1), sets.none) if sets else None
+        return cls(planner, plan, planner.standing(prior), current_set, handicap)
 
     @cached_property
     def eligible(self) -> Tensor:
-        kind = self.rules.kind_of[self.pool.items].expand_as(self.rivals)
-        anywhere = self._fits.any(1).gather(1, kind)
-        cell = self.rival_places.clamp(0, self.form.shape[1] - 1).long() * len(self.rules.kinds) + kind
-        for_its_rival = self._fits.flatten(1).gather(1, cell)
-        return self.pool.available & ((anywhere & (self.rivals == 0)) | (for_its_rival & (self.rivals == 1)))
+        rules, plan = self.planner.rules, self.plan
+        if not plan.open.shape[1]:
+            return plan.usable[:, :-1]
+        items, open_items = plan.slots.items, plan.open_items
+        if len(rules.kinds) < items.shape[1]:
+            costs, column = self._costs(rules.kinds[None]), rules.kind_of[items].expand_as(plan.usable)
+        else:
+            costs, column = self._costs(items), torch.arange(items.shape[1], device=items.device).expand_as(plan.usable)
+        eligible = (costs.amin(1) < _FITS).gather(1, column)
+        if rules.enemies is not None:
+            eligible.scatter_(1, *self._fit_for_their_enemy(rules.enemies, costs, column))
+        eligible &= plan.usable
+        if rules.rank is not None:
+            eligible &= rules.rank[items] <= rules.rank[open_items].amin(1, keepdim=True)
+        if rules.sets:
+            eligible &= (rules.sets.of[items] == self.current_set) | ~self._is_within_set[:, None]
+        return eligible[:, :-1]
 
     @cached_property
     def owes(self) -> Tensor:
-        content = self.rules.content(self.form)
-        attainable = content.sum(1).minimum(self.rules.minimum)
-        return ((content * ~self.is_open[..., None]).sum(1) < attainable).any(1)
+        plan, rules = self.plan, self.planner.rules
+        is_short = rules.breach(pad(plan.asked, (0, 1), value=rules.nothing), plan.minimum) > 0
+        return is_short & (plan.open != plan.slots.empty).any(1)
 
     def after(self, slots: Tensor, is_asked: Tensor) -> "Completion":
-        item = self.pool.items_at(slots)
-        fits = self._fits.gather(2, self.rules.kind_of[item][:, None].expand(-1, self.form.shape[1], -1))[..., 0]
-        # Filling an empty place, where there is one, keeps the form as long as it can be.
-        free_place = (fits * (1 + (self.form == self.rules.nothing))).argmax(1, keepdim=True)
-        has_rival = is_asked & (self.rivals.gather(1, slots) == 1)
-        place = torch.where(has_rival, self.rival_places.gather(1, slots), free_place)
-        changed = self._put(item.where(is_asked, self.form.gather(1, place)), place)
-        return replace(changed, is_open=self.is_open.scatter(1, place, self.is_open.gather(1, place) & ~is_asked))
+        """A student who is asked nothing owes nothing, so their other places may be empty too."""
+        rules, plan = self.planner.rules, self.plan
+        slots = slots.where(is_asked, plan.slots.empty)
+        item, items = lookup(plan.slots.items, slots), plan.slots.items
+        is_bound_to = 2 * (plan.open == slots)
+        usable = plan.usable.scatter(1, slots, False)
+        if rules.enemies is not None:
+            enemies = rules.enemies[item[:, 0]]
+            is_bound_to += (plan.open_items[..., None] == enemies[:, None]).any(2)
+            usable.scatter_(1, plan.slots.holding(enemies), False)
+        # It takes its own place, or its enemy's, or else the least valuable one that it fits.
+        loss = self._values(plan.open) + 1e5 * (self._costs(item)[..., 0] > _FITS) - 1e6 * is_bound_to
+        places = plan.open.scatter(1, loss.argmin(1, keepdim=True), plan.open[:, -1:])[:, :-1]
+        if rules.rank is not None:
+            usable &= rules.rank[items] >= rules.rank[item] * is_asked
+        current_set = self.current_set
+        if rules.sets and current_set is not None:
+            entered = rules.sets.of[item].where(is_asked, rules.sets.none)
+            has_left = (entered != current_set) & (current_set != rules.sets.none)
+            usable &= rules.sets.of[items] != current_set.where(has_left, -1)
+            current_set = entered
+        asked = torch.cat([plan.asked, item], dim=1)
+        plan = plan._replace(usable=usable, asked=asked, open=places.where(is_asked, plan.slots.empty))
+        return replace(self, plan=plan, current_set=current_set)
+
+    def replanned(self, belief: Estimate, is_active: Tensor) -> "Completion":
+        planner, plan = self.planner, self.plan
+        if not (planner.plans_ahead and plan.open.shape[1]):
+            return self
+        moved = replace(self, standing=planner.standing(belief))
+        is_due = is_active & ~self._is_within_set
+        if not (planner.is_due(plan) and len(rows := is_due.nonzero()[:, 0])):
+            return moved
+        own = plan.of_rows(rows)
+        value = planner.values(moved.standing[rows], own.slots.items)
+        value = value if self.handicap is None else value - self.handicap[rows]
+        return replace(moved, plan=plan.with_open(rows, planner.replanned(own, value)))
+
+    def toward(self, items: Tensor) -> "Completion":
+        planner, plan = self.planner, self.plan
+        if not (planner.plans_ahead and plan.open.shape[1]):
+            return self
+        wanted = planner.holding(plan, items[:, : plan.open.shape[1]])
+        value = planner.values(self.standing, plan.slots.items)
+        value.scatter_add_(1, wanted.open, CLOSED_VALUE * (wanted.open != plan.slots.empty))
+        wanted = planner.repaired(wanted, value)
+        is_sound = (planner.rules.breach(wanted.form, plan.minimum) == 0) & (
+            (wanted.open == plan.slots.empty).sum(1) <= (plan.open == plan.slots.empty).sum(1)
+        )
+        return replace(self, plan=plan._replace(open=wanted.open.where(is_sound[:, None], plan.open)))
+
+    def admitting(self, slot: Tensor) -> "Completion | None":
+        if self.eligible.gather(1, slot):
+            return self
+        if not self.plan.usable.gather(1, slot):
+            return None
+        plan = self.plan._replace(open=self.planner.solved(self.plan, int(self.plan.slots.items.gather(1, slot))))
+        is_sound = plan.open.eq(slot).any() and not self.planner.rules.breach(plan.form, plan.minimum)
+        return replace(self, plan=plan) if is_sound else None
+
+    def _fit_for_their_enemy(self, enemies: Tensor, costs: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
+        """The slots that have an enemy in an open place, and whether each can take that place and has no other."""
+        rivals = self.plan.slots.holding(enemies[self.plan.open_items].flatten(1))
+        place = torch.arange(rivals.shape[1], device=rivals.device) // enemies.shape[1]
+        fits = costs.flatten(1).gather(1, place * costs.shape[2] + column.gather(1, rivals)) < _FITS
+        ones = torch.ones_like(rivals, dtype=torch.int16)
+        return rivals, fits & (ones.new_zeros(column.shape).scatter_add_(1, rivals, ones).gather(1, rivals) == 1)
+
+    def _costs(self, entering: Tensor) -> Tensor:
+        return self.planner.rules.swap_costs(self._form, self.plan.open_items, entering, self._limits)
+
+    def _values(self, slots: Tensor) -> Tensor:
+        values = self.planner.values(self.standing, lookup(self.plan.slots.items, slots))
+        return values if self.handicap is None else values - self.handicap.gather(1, slots)
 
     @cached_property
-    def _fits(self) -> Tensor:
-        """Whether each kind of item could take each place with no bound broken, (S, L, K)."""
-        content = self.rules.content(self.form)
-        counts = content.sum(1, keepdim=True)
-        must_have = content * (counts <= self.rules.minimum)
-        must_lack = (1 - content) * (counts >= self.rules.maximum)
-        broken = must_have.sum(2, keepdim=True) + (must_lack - must_have) @ self.rules.kinds.T
-        return (broken < 0.5) & self.is_open[..., None]
+    def _form(self) -> Tensor:
+        return self.plan.form
 
-    def _put(self, item: Tensor, place: Tensor) -> "Completion":
-        added, removed = (self.rules.rivalry(each, self.pool.items) for each in (item, self.form.gather(1, place)))
-        change = added.short() - removed.short()
-        return replace(
-            self,
-            form=self.form.scatter(1, place, item),
-            rivals=self.rivals + change,
-            rival_places=self.rival_places + change * place.short(),
-        )
+    @cached_property
+    def _limits(self) -> Limits:
+        return self.planner.rules.limits_kept_by(self._form, self.plan.minimum)
 
-
-def _first_forms(rules: BlueprintTensors, pool: Pool, length: int) -> Tensor:
-    """Greedily for everyone at once, and then exactly for those whom that leaves short."""
-    kind = rules.kind_of[pool.items].expand_as(pool.available)
-    free, counts, picks = pool.available, rules.minimum.new_zeros(len(kind), len(rules.minimum)), []
-    for _ in range(length):
-        worth = (counts < rules.minimum).float() @ rules.kinds.T + 1
-        worth = worth * ((counts >= rules.maximum).float() @ rules.kinds.T == 0)
-        best, slot = ((worth.gather(1, kind) - 0.5 * rules.has_enemy[pool.items]) * free).max(1, keepdim=True)
-        picks.append(pool.items_at(slot).where(best > 0, rules.nothing))
-        free, counts = free & ~rules.rivalry(picks[-1], pool.items), counts + rules.content(picks[-1])[:, 0]
-    forms = torch.cat(picks, dim=1)
-    is_short = (counts < rules.minimum).any(1) | ((forms == rules.nothing).any(1) & pool.available.any(1))
-    solved: dict[bytes, Tensor] = {}
-    for student in is_short.nonzero()[:, 0].tolist():
-        items = pool.items.expand_as(kind)[student][pool.available[student]].cpu().numpy()
-        if len(items) and (key := items.tobytes()) not in solved:
-            form = items[closest_form(rules.blueprint, items, length)]
-            solved[key] = forms.new_tensor([*form, *[rules.nothing] * (length - len(form))])
-        forms[student] = solved.get(items.tobytes(), rules.nothing)
-    return forms
+    @cached_property
+    def _is_within_set(self) -> Tensor:
+        """Whether the form has more of the set that the student is in, (S,)."""
+        if not (sets := self.planner.rules.sets):
+            return torch.zeros_like(self.standing, dtype=torch.bool)
+        return ((sets.of[self.plan.open_items] == self.current_set) & (self.current_set != sets.none)).any(1)

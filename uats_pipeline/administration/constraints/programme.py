@@ -12,6 +12,7 @@ from uats_pipeline.errors import UatsError
 
 INFEASIBLE = 2
 _NODES_TO_FIND_A_CONFLICT = 200
+_MOST_SECONDS = 300
 
 
 class InfeasibleError(UatsError):
@@ -30,7 +31,7 @@ class _Rows:
 
 @dataclass
 class Programme:
-    """Variables are non-negative. The search is bounded by nodes, never by seconds, so that it repeats."""
+    """Variables are non-negative. Nodes bound the search, so that it repeats. The limit on seconds is a last resort."""
 
     _upper: list[float] = field(default_factory=list)
     _is_integer: list[bool] = field(default_factory=list)
@@ -57,8 +58,16 @@ class Programme:
         self._rows.append(_Rows(name, rows, columns, values, np.full(count, low), np.full(count, high)))
 
     def maximise(
-        self, columns: ArrayLike, values: ArrayLike, *, gap: float, nodes: int, without: Collection[str] = ()
+        self,
+        columns: ArrayLike,
+        values: ArrayLike,
+        *,
+        gap: float,
+        nodes: int,
+        without: Collection[str] = (),
+        is_relaxed: bool = False,
     ) -> OptimizeResult:
+        """If it `is_relaxed`, no variable need be a whole number."""
         cost = np.zeros(len(self._upper))
         cost[np.asarray(columns, dtype=int)] = -np.asarray(values)
         constraints = [
@@ -70,17 +79,30 @@ class Programme:
             for rows in self._rows
             if len(rows.low) and rows.name not in without
         ]
-        options = {"mip_rel_gap": gap, "node_limit": nodes}
+        options = {"mip_rel_gap": gap, "node_limit": nodes, "time_limit": _MOST_SECONDS}
         return milp(
-            cost, integrality=self._is_integer, bounds=Bounds(0, self._upper), constraints=constraints, options=options
+            cost,
+            integrality=None if is_relaxed else self._is_integer,
+            bounds=Bounds(0, self._upper),
+            constraints=constraints,
+            options=options,
         )
 
+    def is_ruled_out(self, without: Collection[str] = (), *, is_relaxed: bool) -> bool:
+        result = self.maximise([], [], gap=1.0, nodes=_NODES_TO_FIND_A_CONFLICT, without=without, is_relaxed=is_relaxed)
+        return result.status == INFEASIBLE
+
     def conflict(self) -> list[str]:
-        """Names that cannot all hold, though they could without any one of them (a deletion filter)."""
+        """Names that cannot all hold, of which none can be spared. Halves are dropped at once where they can be.
+
+        A conflict that fractions of items cannot resolve either is sought among fractions, which is far quicker.
+        """
         names = list(dict.fromkeys(rows.name for rows in self._rows if rows.name))
-        dropped: list[str] = []
-        for name in reversed(names):
-            result = self.maximise([], [], gap=1.0, nodes=_NODES_TO_FIND_A_CONFLICT, without=[*dropped, name])
-            if result.status == INFEASIBLE:
-                dropped.append(name)
+        is_relaxed, dropped, waiting = self.is_ruled_out(is_relaxed=True), list[str](), [names]
+        while waiting:
+            some = waiting.pop()
+            if self.is_ruled_out([*dropped, *some], is_relaxed=is_relaxed):
+                dropped += some
+            elif len(some) > 1:
+                waiting += [some[: len(some) // 2], some[len(some) // 2 :]]
         return [name for name in names if name not in dropped]

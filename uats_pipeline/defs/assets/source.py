@@ -11,7 +11,9 @@ _UNKNOWN = "unknown"
 def source_asset(dataset: Dataset) -> dg.SourceAsset:
     settings = dataset.settings
     about = {"About": settings.description, "How to get the data": settings.how_to_get}
-    what = "Simulated students and their answers" if settings.simulate else "The response logs, and any item table"
+    what = (
+        "Simulated students and their answers" if settings.simulate else "The response logs, and any item table or bank"
+    )
 
     @dg.observable_source_asset(
         key=asset_key(dataset.name, SOURCE),

@@ -51,7 +51,7 @@ class EarlierSteps:
         offsets = anchor.weights.get("offsets", torch.zeros(len(anchor), 1))[index].double()
         mean = pad(offsets, (0, size - offsets.shape[1])) * known
         # About the sampling variance of the log of a ratio of two categories' counts.
-        of_estimate = 2 * (categories.steps + 1) / torch.tensor(anchor.parameters["responses"].to_numpy()[row]).clamp(1)
+        of_estimate = 2 * (categories.steps + 1) / torch.tensor(anchor.evidence[row]).clamp(1)
         variance = (of_estimate * torch.tensor(is_updated)).where(known[:, 0], offset_variance(options.estimate_prior))
         return cls(
             curve, categories, mean.where(known, starting_logits(curve, categories, responses)[1]), mean, variance

@@ -61,7 +61,7 @@ def fit_anchored(
     )
     responses = responses.on_items(merged_items(responses.item_table, anchor.items))
     row = pd.Index(anchor.parameters["item_id"]).get_indexer(responses.item_table["item_id"])
-    is_known = (row >= 0) & (anchor.parameters["responses"].to_numpy()[row] > 0)
+    is_known = (row >= 0) & (anchor.evidence[row] > 0)
     if not is_known[responses.item].any():
         raise UatsError("The log has no answer to any item of the anchor, so nothing ties it to the anchor's scale.")
     is_used = is_known[responses.item] & (False if is_used is None else is_used)
@@ -122,7 +122,7 @@ class _Earlier:
         if options.estimate_prior:
             variance = estimate_variance((parameters[known] - mean).square().sum(0), known.sum(), variance)
             # Where answers are plenty, a bad new item must be free to look bad.
-            if anchor.parameters["responses"].median() >= SETTLED:
+            if np.median(anchor.evidence) >= SETTLED:
                 variance[0] = variance[0].clamp(min=_DRIFT_VARIANCE[0])
         if_drifted, is_free = torch.zeros_like(mean), torch.ones_like(mean)
         if_drifted[line] = mean.new_tensor(_DRIFT_VARIANCE if options.estimate_prior else FLAT_VARIANCE[:2])

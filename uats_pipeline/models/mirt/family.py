@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -12,6 +14,7 @@ from uats_pipeline.models.interface import Fit, FitOptions
 from uats_pipeline.models.logistic.items import LogisticWeights
 from uats_pipeline.models.logistic.parameters import model_weights, parameter_table
 from uats_pipeline.models.marks.curves import SEQUENTIAL
+from uats_pipeline.models.marks.steps import StepEstimates
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.mirt.estimation import MirtEstimation
 from uats_pipeline.models.mirt.gaussian_model import GaussianModel
@@ -42,13 +45,8 @@ class MirtFamily(LogisticWeights):
         flattening = flatten_to_mean_curve(parameters, estimation.uncertainty.cpu())
         steps = estimation.steps.estimates(estimation.covariance) if estimation.steps else None
         steps = replace(steps, offsets=steps.offsets * flattening) if steps else None
-        rotation = torch.eye(parameters.shape[1])
-        weights = torch.from_numpy(responses.item_outcomes.sum(1)).float()
-        worth = torch.tensor(max_scores(responses.item_table) * responses.is_answered).float()
-        overall = worth @ mean_gradients(self.build(model_weights(parameters, dimensions, steps)), len(worth))
-        rotation[:dimensions, :dimensions] = _principal_axes(
-            overall.float(), parameters[:, :dimensions], weights / weights.sum()
-        )
+        answers = responses.item_outcomes.sum(1)
+        rotation = overall_first(parameters, dimensions, steps, responses.item_table, answers)
         parameters, covariance = parameters @ rotation, rotation.T @ covariance @ rotation
         steps = replace(steps, cross=steps.cross @ rotation.double()) if steps else None
         return Fit(
@@ -61,6 +59,24 @@ class MirtFamily(LogisticWeights):
 
     def build(self, weights: dict[str, Tensor]) -> GaussianModel:
         return GaussianModel.of_weights(weights, self.curve)
+
+
+def overall_first(
+    parameters: Tensor,
+    dimensions: int,
+    steps: StepEstimates | None,
+    items: pd.DataFrame,
+    answers: np.ndarray | None = None,
+) -> Tensor:
+    """The rotation of the parameters that makes the first dimension the overall ability, (P, P)."""
+    answers = np.ones(len(items)) if answers is None else answers
+    rotation, weights = torch.eye(parameters.shape[1]), torch.from_numpy(answers).float()
+    worth = torch.tensor(max_scores(items) * (answers > 0)).float()
+    overall = worth @ mean_gradients(MIRT.build(model_weights(parameters, dimensions, steps)), len(worth))
+    rotation[:dimensions, :dimensions] = _principal_axes(
+        overall.float(), parameters[:, :dimensions], weights / weights.sum()
+    )
+    return rotation
 
 
 def _principal_axes(overall: Tensor, loadings: Tensor, shares: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
@@ -14,7 +14,8 @@ from uats_pipeline.administration.aim import GoalName
 from uats_pipeline.administration.constraints.settings import ConstraintSettings
 from uats_pipeline.base.settings import OneOrMore, Settings
 from uats_pipeline.errors import listed
-from uats_pipeline.evaluation.methods import REFERENCE
+from uats_pipeline.evaluation.methods import GIVEN, REFERENCE
+from uats_pipeline.exchange.settings import BankSource
 from uats_pipeline.ingest.limits import MAX_BYTES, refuse_past
 from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.simulator import Population
@@ -41,12 +42,17 @@ OPERATIONAL_KEYS = ("how_to_get", "schedule", "timezone", "watch", "watch_interv
 """They change no result."""
 
 
+def _bank_from_a_path(value: Any) -> Any:
+    return {"source": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+
+
 class _GeneralSettings(ReadSettings):
     description: str | None = None
     source: OneOrMore[str] = Field(default_factory=list)
     items: str | None = None
     how_to_get: str | None = None
     simulate: Population | None = None
+    bank: Annotated[BankSource | None, BeforeValidator(_bank_from_a_path)] = None
 
     exclude_items: OneOrMore[str] = Field(default_factory=list)
     equivalent_groups: bool = False
@@ -106,7 +112,7 @@ class DatasetSettings(_WithModels):
     @property
     def designs(self) -> list[str]:
         """The multistage designs that are evaluated."""
-        return list(dict.fromkeys([*self.mst.design_names, *(PAPER_DESIGNS if self.preset else ())]))
+        return list(dict.fromkeys([*self.mst.multistage_names, *(PAPER_DESIGNS if self.preset else ())]))
 
     @property
     def panel_model(self) -> str:
@@ -118,7 +124,8 @@ class DatasetSettings(_WithModels):
     def _are_registered(cls, entries: list[str], info: ValidationInfo) -> list[str]:
         registry = MODELS if info.field_name == "models" else SELECTORS
         names = (name.strip().lower() for entry in entries for name in entry.split(","))
-        return list(dict.fromkeys(map(registry.require, names)))
+        is_given = registry is MODELS and info.data.get("bank")
+        return list(dict.fromkeys(name if is_given and name == GIVEN else registry.require(name) for name in names))
 
     # Not in `StoppingSettings` itself, since a stored release must open whatever its cut.
     @field_validator("stopping")
@@ -130,12 +137,16 @@ class DatasetSettings(_WithModels):
     @model_validator(mode="before")
     @classmethod
     def _follow_the_aim(cls, values: Any) -> Any:
-        """The defaults that a pass mark, or the paper's preset, brings with it."""
+        """The defaults that a pass mark, a bank or the paper's preset brings with it."""
         if not isinstance(values, dict):
             return values
         has_pass_mark, stopping = values.get("pass_mark") is not None, values.get("stopping") or {}
         goal = "answers" if values.get("preset") else "decision" if has_pass_mark else "score"
         values = dict(values) | {"goal": values.get("goal") or goal}
+        if values.get("bank"):
+            # With no log, every fold would have the same bank.
+            defaults = {"models": [GIVEN], "folds": None if values.get("source") else 1}
+            values |= {key: value for key, value in defaults.items() if values.get(key) is None}
         if has_pass_mark and isinstance(stopping, dict) and (stopping.get("rule") or PASS_MARK) == PASS_MARK:
             values["stopping"] = {"confidence": None, **stopping, "rule": PASS_MARK}
         return values
@@ -161,14 +172,16 @@ class DatasetSettings(_WithModels):
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        if bool(self.source) == (self.simulate is not None):
-            raise ValueError("give either `source` (the files to read) or `simulate`.")
+        if bool(self.source or self.bank) == (self.simulate is not None):
+            raise ValueError("give either `source` (the files to read), a `bank`, both of those, or `simulate`.")
+        if self.bank and (self.models != [GIVEN] or self.preset):
+            raise ValueError("a `bank` brings its own model, so leave out `models` and `preset`.")
         return self
 
 
 def structure_choices(settings: DatasetSettings, model: str) -> dict[str, list[Any]]:
     """The values of each of the model's options that validation students choose among."""
-    return dict(getattr(settings, model)) if MODEL_ENTRIES[model].options else {}
+    return dict(getattr(settings, model)) if model != GIVEN and MODEL_ENTRIES[model].options else {}
 
 
 def release_keys(models: list[str], selectors: list[str]) -> list[str]:
@@ -226,16 +239,22 @@ class Dataset:
     @cached_property
     def without_secrets(self) -> DatasetSettings:
         """With no URL's secrets, so that a fingerprint neither holds them nor changes when they are renewed."""
-        *source, items = conceal_each([*self.settings.source, self.settings.items or ""])
-        return self.settings.model_copy(update={"source": source, "items": items or None})
+        settings = self.settings
+        *source, items, path = conceal_each(
+            [*settings.source, settings.items or "", settings.bank.source if settings.bank else ""]
+        )
+        bank = settings.bank and replace(settings.bank, source=path)
+        return settings.model_copy(update={"source": source, "items": items or None, "bank": bank})
 
     def values(self) -> dict[str, Any]:
         return self.without_secrets.model_dump(mode="json")
 
     def public_values(self) -> dict[str, Any]:
         """For reports and manifests. They get passed around, and paths and URLs can hold secrets."""
-        return self.settings.model_dump(mode="json", exclude={"source", "items", *OPERATIONAL_KEYS})
+        private: dict[str, Any] = dict.fromkeys(["source", "items", *OPERATIONAL_KEYS], True) | {"bank": {"source"}}
+        return self.settings.model_dump(mode="json", exclude=private)
 
     @property
     def _locations(self) -> list[str]:
-        return [*self.settings.source, *filter(None, [self.settings.items])]
+        settings = self.settings
+        return [*settings.source, *filter(None, [settings.items, settings.bank.source if settings.bank else None])]

@@ -32,27 +32,32 @@ class Declaration:
 
     def describe_rerun(self) -> str:
         saved = self.dataset.values()
-        unset = describe_unset([*saved["source"], saved["items"] or ""])
+        unset = describe_unset([*saved["source"], saved["items"] or "", (saved["bank"] or {}).get("source", "")])
         command = f"Run it again with: uats run {self.dataset.name}"
         return f"It holds no secret of a URL. {unset}. {command}" if unset else command
 
 
 def declare(
-    project: Project, files: list[str], name: str | None, items: str | None, assignments: list[str]
+    project: Project, files: list[str], name: str | None, items: str | None, bank: str | None, assignments: list[str]
 ) -> Declaration:
     """Other settings of an existing dataset are kept. Only an explicit `name` may point one at new files."""
     source = [location_in(project, file) for file in files]
-    name = name or _free_name(project, conceal_each(source))
+    bank = bank and location_in(project, bank)
+    name = name or _free_name(project, conceal_each(source or [bank or ""]))
     before = project.dataset(name) if name in project.dataset_names() else None
     values = project.dataset_values(name) if before else {}
-    if before is None or before.values()["source"] != conceal_each(source):
+    if before is None or not source or before.values()["source"] != conceal_each(source):
         for outdated in ("simulate", "sha256", "how_to_get"):
             values.pop(outdated, None)
-    if before is None or before.settings.source != source:
+    if source and (before is None or before.settings.source != source):
         values["source"] = source
     if items:
         values["items"] = location_in(project, items)
+    if bank:
+        values["bank"] = (values["bank"] if isinstance(values.get("bank"), dict) else {}) | {"source": bank}
     dataset = project.dataset(name, assignments, values)
+    if dataset.without_secrets.bank != dataset.settings.bank:
+        values["bank"] = dataset.values()["bank"]
     for key in ("source", "items"):
         if (concealed := dataset.values()[key]) != getattr(dataset.settings, key):
             values[key] = concealed
@@ -78,6 +83,7 @@ def _free_name(project: Project, source: list[str]) -> str:
     for name in chain([stem], (f"{stem}_{number}" for number in count(2))):
         if name.lower() not in taken:
             return name
-        if project.dataset(taken[name.lower()]).values()["source"] == source:
+        theirs = project.dataset(taken[name.lower()]).without_secrets
+        if (theirs.source or [theirs.bank.source if theirs.bank else ""]) == source:
             return taken[name.lower()]
     raise AssertionError("the names never run out")

@@ -63,7 +63,7 @@ def apply_assignment(values: dict[str, Any], assignment: str) -> None:
     *parents, last = key.strip().split(".")
     for parent in parents:
         if not isinstance(values.get(parent), dict):
-            values[parent] = {}
+            values[parent] = {"source": values[parent]} if parent == "bank" and values.get(parent) else {}
         values = values[parent]
     # A column may be called #id or [x]; as YAML those would be a comment and a list.
     values[last] = text if parents == ["columns"] and text[:1] not in "'\"" and text != "null" else value

@@ -3,8 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from uats_pipeline.base.encoding import Content
 from uats_pipeline.evaluation.folds import assign_folds, testable_length
+from uats_pipeline.evaluation.methods import GIVEN
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.linkage import describe_unlinked
 from uats_pipeline.models.matrix import ResponseMatrix
@@ -30,6 +33,8 @@ CONVERGED = {"converged": "The last iteration changed the fit by less than the t
 
 
 def _keys(settings: DatasetSettings, model: str, fold: int | None = None) -> list[str]:
+    if model == GIVEN:
+        return ["exclude_items", "calibration"]
     entry = MODEL_ENTRIES[model]
     searching = [model, "seed", "test_length", *inputs.AIM] if entry.options else []
     return ["exclude_items", "calibration", *searching, *["models"] * entry.needs_skills]
@@ -103,6 +108,8 @@ def review(work: Work) -> Product:
 
 
 def _fitted(work: Work, model: str, responses: ResponseMatrix, fold: int | None) -> Bank:
+    if start := inputs.given(work):
+        return _anchored(work, start.bank, responses, is_fold=fold is not None)
     # A model that is there only for the paper's table takes a log with no skills as one skill.
     lacks_skills = MODEL_ENTRIES[model].needs_skills and not responses.item_table["skills"].map(len).any()
     if lacks_skills and model not in work.settings.models:
@@ -120,3 +127,16 @@ def _fitted(work: Work, model: str, responses: ResponseMatrix, fold: int | None)
         length = protocol(work).test_length
     validation = Validation(held_out, length, seed, work.device, aim=inputs.aim(work, lambda: training))
     return searched(work, model, training, validation, responses)
+
+
+def _anchored(work: Work, given: Bank, responses: ResponseMatrix, *, is_fold: bool) -> Bank:
+    """Simulated answers teach a bank nothing. A fold's full form is the items that the log has answers to."""
+    given = given.of_rows(np.flatnonzero(~given.items["item_id"].isin(work.settings.exclude_items)))
+    if inputs.is_simulated(work):
+        return given
+    bank = calibrated(work, responses, given.model, anchor=given)
+    table, is_unseen = bank.parameters, ~inputs.everyone(work).is_answered & is_fold
+    table = table.assign(
+        responses=table["responses"].mask(is_unseen, 0), flag=table["flag"].mask(is_unseen, "no responses")
+    )
+    return replace(bank, parameters=table, unedited=None)

@@ -16,7 +16,7 @@ from uats_pipeline.project.settings.dataset import DatasetSettings, release_keys
 from uats_pipeline.project.step import step
 from uats_pipeline.project.steps.log import log
 from uats_pipeline.project.steps.support import inputs
-from uats_pipeline.project.store.lineage import baseline_holds, data_hash, item_table_of
+from uats_pipeline.project.store.lineage import bank_hash, baseline_holds, data_hash, item_table_of
 from uats_pipeline.project.store.names import BASELINE
 from uats_pipeline.project.store.stamps import fingerprint
 from uats_pipeline.project.work import Product, Work
@@ -66,7 +66,7 @@ def baseline(work: Work) -> Product:
     is_new = True if is_used is None else students.count_per_student(~is_used) > students.counts / 10
     record = {
         "parent": name,
-        "id": fingerprint(name, data_hash(work[log()]), wanted),
+        "id": fingerprint(name, data_hash(work[log()]), wanted, *filter(None, [bank_hash(work[log()])])),
         "changed": changed,
         "length": length,
         "default_length": default_length,
@@ -81,7 +81,9 @@ def baseline(work: Work) -> Product:
 def release_settings(values: dict[str, Any]) -> dict[str, Any]:
     """Those that decide what a release is. One that an older manifest lacks has its default."""
     defaults = DatasetSettings(source=[""]).model_dump(mode="json")
-    return {key: values.get(key, defaults[key]) for key in release_keys(values["models"], values["selectors"])}
+    known = {key: values.get(key, defaults[key]) for key in release_keys(values["models"], values["selectors"])}
+    sections = DatasetSettings(source=[""], constraints=known["constraints"], mst=known["mst"])
+    return known | sections.model_dump(mode="json", include={"constraints", "mst"})
 
 
 def _private(work: Work, shelf: Shelf, name: str) -> Bundle | None:

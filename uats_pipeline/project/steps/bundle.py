@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from uats_pipeline.administration.constraints.conditions import column_named
 from uats_pipeline.base.checks import Check
 from uats_pipeline.base.encoding import Content, encode
 from uats_pipeline.errors import UatsError, listed
@@ -128,7 +129,7 @@ def _is_same_run(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     if theirs["format"] == 1:
         # Format 1 wrote 1 where credit_needed was not set.
         settings[0]["credit_needed"] = settings[0]["credit_needed"] or 1.0
-    return ours["data_hash"] == theirs["data_hash"] and settings[0] == settings[1]
+    return all(ours.get(key) == theirs.get(key) for key in ("data_hash", "bank_hash")) and settings[0] == settings[1]
 
 
 def _packed(work: Work, base: Baseline, facts: dict[str, Any]) -> tuple[Bundle, list[Check]]:
@@ -148,7 +149,8 @@ def _packed(work: Work, base: Baseline, facts: dict[str, Any]) -> tuple[Bundle, 
     if "meets_target" in (rule := work[recipe()].record("recipe")["cat"]):
         facts["meets_length_target"] = rule["meets_target"]
     if base.name is None:
-        return Bundle.of(files, facts), [measures_ability(new, everyone)]
+        to_the_bank = [Check(**facts["link"]["check"])] if facts["link"] else []
+        return Bundle.of(files, facts), [*to_the_bank, measures_ability(new, everyone)]
 
     current, link = base.release, Check(**facts["link"]["check"])
     lengths = current.manifest.get("lengths") or simulated_lengths(current)
@@ -268,13 +270,9 @@ def _files(work: Work) -> dict[str, bytes]:
         if work[training].names
     }
     # Answer keys, and any other column that no constraint needs, stay out.
-    wanted = {
-        "item_id",
-        "skills",
-        "enemies",
-        *(str(bound.attribute).strip().casefold() for bound in settings.constraints.content),
-    }
     inventory = stored_inventory(work)
+    named = {"item_id", "skills", "enemies", *settings.constraints.columns}
+    wanted = {column_named(name, inventory.items.columns) for name in named}
     items = inventory.items[bank.table("statuses")["status"].isin([LIVE, PRETEST])]
     mastery = {name: getattr(settings.mastery, name) for name in ("cut", "cut_on", "min_questions", "max_questions")}
     plan = panels.record("designs") | {
@@ -290,9 +288,7 @@ def _files(work: Work) -> dict[str, bytes]:
     }
     files: dict[str, Content] = {
         "tests.json": plan,
-        "items.parquet": items[[name for name in items if name.casefold() in wanted]].assign(
-            max_score=max_scores(items)
-        ),
+        "items.parquet": items[[name for name in items if name in wanted]].assign(max_score=max_scores(items)),
     }
     if settings.cost == "seconds":
         files["seconds.parquet"] = inventory.seconds[items["item_id"]].rename("seconds").reset_index()

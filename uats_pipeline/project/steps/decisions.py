@@ -8,7 +8,7 @@ import pandas as pd
 from uats_pipeline.base.encoding import Content
 from uats_pipeline.evaluation.classification import simulated_classification
 from uats_pipeline.evaluation.decisions import choose_confidence, shortfalls, stops, study_decisions
-from uats_pipeline.evaluation.methods import REFERENCE
+from uats_pipeline.evaluation.methods import reference_for
 from uats_pipeline.project.settings.dataset import DatasetSettings
 from uats_pipeline.project.settings.methods import candidate_methods
 from uats_pipeline.project.step import Step, step
@@ -51,8 +51,8 @@ def decisions(work: Work) -> Product:
     if "passing.json" not in ours[0].names:
         return Product({}, pd.DataFrame(), {"passed over": "The log does not show who passed the full form."})
     classical = {}
-    if REFERENCE in candidate_methods(settings):
-        standard = [work[replay(REFERENCE, fold)].table("scores") for fold in folds]
+    if (reference := reference_for(settings.models)) in candidate_methods(settings):
+        standard = [work[replay(reference, fold)].table("scores") for fold in folds]
         classical = {"at_estimate": standard, "at_cut": [_at_cut(work, fold) for fold in folds]}
     rules = [
         each.record("passing") | {"confidence": settings.stopping.confidence or confidence_from([each])}
@@ -89,7 +89,7 @@ def _with_ends(tests: pd.DataFrame, rule: str, passing: dict[str, Any]) -> pd.Da
 
 
 def _at_cut(work: Work, fold: int) -> pd.DataFrame:
-    stored = Fold(work, fold, REFERENCE.model)
+    stored = Fold(work, fold, reference_for(work.settings.models).model)
     assert stored.pass_mark is not None
     return scored(work, stored, stored.test(InformationAtCut(stored.context, stored.pass_mark.ability)))[0]
 

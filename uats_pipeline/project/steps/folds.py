@@ -3,10 +3,9 @@
 from dataclasses import asdict, replace
 from functools import lru_cache
 
-import numpy as np
 import pandas as pd
 
-from uats_pipeline.administration.constraints.blueprint import Blueprint
+from uats_pipeline.administration.constraints.blueprint import Blueprint, require_known_values
 from uats_pipeline.administration.constraints.forms import require_a_form
 from uats_pipeline.administration.constraints.settings import ConstraintSettings
 from uats_pipeline.errors import UatsError
@@ -18,6 +17,7 @@ from uats_pipeline.mst.design import MstSettings
 from uats_pipeline.project.step import step
 from uats_pipeline.project.steps.log import log
 from uats_pipeline.project.steps.support import inputs
+from uats_pipeline.project.store.lineage import bank_hash
 from uats_pipeline.project.store.stamps import Stored
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.shelf import Shelf
@@ -37,7 +37,7 @@ TESTING = ["exclude_items", "seed", "constraints", *inputs.AIM]
         "folds",
         "test_length",
         "stopping.min_questions",
-        "mst.module_content",
+        "mst.module_constraints",
         "mst.max_module_time_s",
     ],
     checks={
@@ -50,19 +50,25 @@ def folds(work: Work) -> Product:
     """One row per fold and student, with the role: train, validation or test."""
     settings, responses = work.settings, inputs.everyone(work)
     table = assign_folds(responses, settings.folds, settings.seed)
-    is_free = not (settings.constraints.content or settings.constraints.max_exposure)
+    is_free = not settings.constraints.shapes_the_test
     may_run_on = is_free and bool(settings.pass_mark or settings.cost == "seconds")
     terms, checks = settle_protocol(responses, table, settings.test_length, settings.seed, may_run_on=may_run_on)
-    if not Shelf(work.store.folder).current():
-        _require_aim(work, responses)
+    has_release, has_bank = bool(Shelf(work.store.folder).current()), bool(bank_hash(work[log()]))
+    items = responses.item_table
+    if not has_release:
+        _require_aim(work, items if has_bank else items[responses.is_answered])
+        for each in (settings.constraints, settings.mst.module_constraints):
+            require_known_values(work[log()].table("items"), each)
+    if has_bank and not has_release:
+        _require_testable(work, items, settings.test_length or terms.test_length)
 
     try:
-        _require_testable(work, responses.item_table, terms.test_length)
+        _require_testable(work, items[responses.is_answered] if has_bank else items, terms.test_length)
     except UatsError as error:
-        # Settings that cannot hold are refused here, before anything is trained. But a release may have items, and a
-        # length, that this log lacks.
+        # Settings that cannot hold are refused here, before anything is trained. But a release or a bank may have
+        # items, and a length, that this log lacks.
         is_shorter = terms.test_length < (settings.test_length or 0) <= responses.shape[1]
-        if not (is_shorter or Shelf(work.store.folder).current()):
+        if not (is_shorter or has_release or has_bank):
             raise
         terms = replace(terms, unconstrained=str(error))
 
@@ -94,10 +100,10 @@ def _in_role(responses: Stored, excluded: tuple[str, ...], roles: Stored, fold: 
     return students_in_role(inputs.matrix_of(responses, excluded), roles.table("folds"), fold, role)
 
 
-def _require_aim(work: Work, responses: ResponseMatrix) -> None:
+def _require_aim(work: Work, items: pd.DataFrame) -> None:
     """Of a first log. A later one need not have all the items, or their times."""
     if work.settings.pass_mark:
-        marks_to_pass(work.settings.pass_mark, float(max_scores(responses.item_table) @ responses.is_answered))
+        marks_to_pass(work.settings.pass_mark, float(max_scores(items).sum()))
     if work.settings.cost == "seconds" and not inputs.is_timed(work):
         raise UatsError("cost: seconds needs response times, and there are none. Add them, or use cost: questions.")
 
@@ -106,9 +112,9 @@ def _require_testable(work: Work, items: pd.DataFrame, length: int) -> None:
     settings, limits = work.settings, work.settings.constraints
     if (settings.test_length or 0) > len(items):
         raise UatsError(f"test_length is {settings.test_length}, and there are only {len(items):,} items. Lower it.")
-    require_a_form(Blueprint.of(items, limits.content, enemies=limits.enemies), np.arange(len(items)), length)
-    Blueprint.of(items, settings.mst.module_content)
-    require_room(limits.max_exposure, len(items), length)
+    require_a_form(blueprint := Blueprint.of(items, limits), length)
+    Blueprint.of(items, settings.mst.module_constraints)
+    require_room(limits.max_exposure, blueprint, length)
     FixedLength(length, settings.stopping.min_questions)
     if settings.mst.max_module_time_s and not inputs.is_timed(work):
         raise UatsError("max_module_time_s needs response times, and there are none. Add them, or drop the limit.")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from uats_pipeline.evaluation.comparison import compare
 from uats_pipeline.evaluation.diagnostics import by_group, reliability
-from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
+from uats_pipeline.evaluation.methods import RECOMMENDED, Method, reference_for
 from uats_pipeline.ingest.log import public_sources
 from uats_pipeline.papers.ranking import rank_selectors
 from uats_pipeline.project.settings.dataset import OPERATIONAL_KEYS, DatasetSettings
@@ -25,7 +25,7 @@ from uats_pipeline.project.steps.replays import choice, recommended, recovery, r
 from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.steps.training import history, learned_methods, training
 from uats_pipeline.project.store.code_version import library_versions
-from uats_pipeline.project.store.lineage import data_hash
+from uats_pipeline.project.store.lineage import bank_hash, data_hash
 from uats_pipeline.project.store.names import METRICS
 from uats_pipeline.project.store.reports import evaluation_files
 from uats_pipeline.project.store.stamps import fingerprint
@@ -77,6 +77,8 @@ def provenance(work: Work) -> dict[str, Any]:
         "settings": work.public_settings(),
         "threads": work.threads,
         "data_hash": data_hash(work[log()]),
+        "bank_hash": bank_hash(work[log()]),
+        "is_simulated": inputs.is_simulated(work),
         "versions": library_versions(),
     }
 
@@ -99,7 +101,8 @@ def _summarize(work: Work) -> EvaluationTables:
     comparison = compare(
         ((row, pooled(row)) for row in behind), _joined(by_fold), settings.seed, partial(pooled, table="scores")
     )
-    checked = {row: pooled(row) for row in (REFERENCE, RECOMMENDED) if row in behind}
+    reference = reference_for(settings.models)
+    checked = {row: pooled(row) for row in (reference, RECOMMENDED) if row in behind}
     histories = [history(work, method) for method in learned_methods(settings)]
     exposure = [
         row._asdict() | pd.DataFrame(each.record("exposure") for each in replays[row]).mean().to_dict()
@@ -122,7 +125,7 @@ def _summarize(work: Work) -> EvaluationTables:
         reliability=_joined([reliability(table).assign(**row._asdict()) for row, table in checked.items()]),
         recovery=recovery_by_ability(_joined([work[recovery(fold)].table("students") for fold in folds])),
         groups=by_group(
-            checked[RECOMMENDED], pooled(RECOMMENDED, "traces"), checked.get(REFERENCE), inputs.groups(work)
+            checked[RECOMMENDED], pooled(RECOMMENDED, "traces"), checked.get(reference), inputs.groups(work)
         ),
         **{name: work[review()].table(name) for name in ("bank_review", "dif", "item_curves", "scale")},
         **{name: getattr(comparison, name) for name in ("by_fold", "curves", "differences", "questions_to_match")},
@@ -152,7 +155,7 @@ def _calibration(work: Work, model: str, fold: int) -> dict[str, object]:
         "fold": fold,
         "structure": ", ".join(options),
         "responses": bank.parameters["responses"].sum(),
-        "unseen_items": (bank.parameters["responses"] == 0).sum(),
+        "unseen_items": (bank.evidence == 0).sum(),
         "iterations": bank.convergence.iterations,
         "last_change": bank.convergence.changes[-1],
     }

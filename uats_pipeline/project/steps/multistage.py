@@ -23,7 +23,7 @@ from uats_pipeline.evaluation.multistage import (
     simulate_design,
 )
 from uats_pipeline.models.bank import Bank
-from uats_pipeline.mst.assembly import assemble
+from uats_pipeline.mst.assembly import assemble_panels
 from uats_pipeline.mst.cuts import ABILITIES, module_curves
 from uats_pipeline.mst.design import Design, MstSettings
 from uats_pipeline.mst.panels import Panels
@@ -100,19 +100,13 @@ def assembled(
     test_length: int,
     seconds: pd.Series | None,
     items: np.ndarray | None = None,
+    cut: float | None = None,
 ) -> Panels:
     """`seconds` is each item's expected time, by id."""
     ids = bank.parameters["item_id"]
+    candidates, times = None if items is None else ids.iloc[items], None if seconds is None else seconds.reindex(ids)
     with _without_stdout():
-        return assemble(
-            bank,
-            design,
-            test_length=test_length,
-            settings=settings,
-            constraints=constraints,
-            candidates=None if items is None else ids.iloc[items],
-            seconds=None if seconds is None else seconds.reindex(ids),
-        )
+        return assemble_panels(bank, design, test_length, settings, constraints, candidates, times, cut)
 
 
 @contextmanager
@@ -207,6 +201,7 @@ def sizes(work: Work, fold: int) -> Product:
     """One row per test student, selector and testlet size, with the squared error of ability.
 
     The network has no unit for a node, so the one that was trained for the first design serves every size.
+    There is no exposure cap, which would have to be fitted to each.
     """
     model = work.settings.panel_model
     stored, training = Fold(work, fold, model), testlets(work.settings.designs[0], fold, model)
@@ -221,7 +216,11 @@ def sizes(work: Work, fold: int) -> Product:
     tables = []
     for name, selector in selectors.items():
         for size in (size for size in _TESTLET_SIZES if size <= stored.test_length):
-            last = students.run(stored.test(selector, size)).traces.groupby("student_id")["ability"].last()
+            last = (
+                students.run(stored.test(selector, size, is_capped=False))
+                .traces.groupby("student_id")["ability"]
+                .last()
+            )
             errors = (last - truth[last.index]) ** 2
             tables.append(errors.rename("squared_error").reset_index().assign(selector=name, size=size))
     table = pd.concat(tables, ignore_index=True)

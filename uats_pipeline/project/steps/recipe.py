@@ -7,6 +7,7 @@ import pandas as pd
 
 from uats_pipeline.evaluation.decisions import USUAL_CONFIDENCE
 from uats_pipeline.evaluation.lengths import length_for
+from uats_pipeline.evaluation.methods import GIVEN
 from uats_pipeline.models.anchoring.fit import can_anchor
 from uats_pipeline.project.settings.dataset import DatasetSettings
 from uats_pipeline.project.settings.methods import candidate_methods, recommendable
@@ -30,7 +31,9 @@ _CAT_KEYS = ["test_length", "length_target", "stopping", "pass_mark", "cost"]
 
 
 def _testlet_trainings(settings: DatasetSettings, model: str) -> list[Step]:
-    return [testlets(design, fold, model) for design in settings.mst.design_names[:1] for fold in range(settings.folds)]
+    return [
+        testlets(design, fold, model) for design in settings.mst.multistage_names[:1] for fold in range(settings.folds)
+    ]
 
 
 def _inputs(settings: DatasetSettings) -> list[Step]:
@@ -42,7 +45,7 @@ def _inputs(settings: DatasetSettings) -> list[Step]:
 @step(
     "release/recipe",
     after=_inputs,
-    settings=["folds", "models", "selectors", "mst.design_names", "retraining", "uats.question_cost", *_CAT_KEYS],
+    settings=["folds", "models", "selectors", "mst.multistage_names", "retraining", "uats.question_cost", *_CAT_KEYS],
 )
 def recipe(work: Work) -> Product:
     """One record of the model, the selector and the length: the current release's, or the folds' choice.
@@ -53,7 +56,7 @@ def recipe(work: Work) -> Product:
     folds, base, candidates = range(work.settings.folds), Baseline(work), recommendable(work.settings)
     bank = base.release.bank if base.name else None
     if bank and base.keeps("models"):
-        candidates = [each for each in candidates if each.model == bank.model]
+        candidates = [each for each in candidates if each.model == bank.model] or candidates
     if base.keeps("selectors", "goal", "cost"):
         selector = base.release.plan["adaptive"][CAT]["selector"]
         candidates = [each for each in candidates if each.selector == selector] or candidates
@@ -73,7 +76,10 @@ def recipe(work: Work) -> Product:
     confidence = median_low(each["confidence"] for each in work[mastery()].record("summary")["folds"])
     record = method._asdict() | {
         "structure": structure,
-        "carries_bank": is_same_model and can_anchor(method.model) and work.settings.retraining.carry_bank,
+        "carries_bank": method.model != GIVEN
+        and is_same_model
+        and can_anchor(method.model)
+        and work.settings.retraining.carry_bank,
         "epochs": epochs([training(method, fold) for fold in folds if method.selector in LEARNERS]),
         "testlet_epochs": epochs(_testlet_trainings(work.settings, method.model)),
         "test_length": base.length,

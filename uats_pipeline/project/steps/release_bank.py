@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from uats_pipeline.base.checks import Check
 from uats_pipeline.base.encoding import Content
 from uats_pipeline.models.bank import Bank
@@ -16,15 +18,16 @@ from uats_pipeline.project.steps.log import log
 from uats_pipeline.project.steps.recipe import recipe
 from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.steps.support.fitting import calibrated
+from uats_pipeline.project.store.lineage import bank_hash
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.inventory import FAILED_REVIEW, Inventory
 from uats_pipeline.release.retraining.carrying import (
     Evidence,
-    Succession,
     carry_forward,
     fit_anew,
     link_anew,
     shares_items,
+    start_from,
 )
 from uats_pipeline.release.retraining.ledger import ledger_of
 from uats_pipeline.scoring.omissions import is_fixed_form
@@ -48,16 +51,22 @@ def release_bank(work: Work) -> Product:
     evidence = Evidence(
         students, is_used, work[log()].table("items"), seconds, inputs.groups(work), settings.exclude_items
     )
-    succession: Succession | None = None
-    if is_carried := chosen["carries_bank"] and shares_items(evidence, base.inventory):
+    given, succession = inputs.given(work), None
+    if given and inputs.is_simulated(work):
+        evidence = replace(evidence, students=students.of_rows(np.zeros(students.shape[0], dtype=bool)), is_used=None)
+    # A bank that has been changed, or is new, takes the place of the current release's.
+    is_new_bank = bool(given) and not (base.name and base.release.manifest.get("bank_hash") == bank_hash(work[log()]))
+    model, structure = (given.bank.model, given.bank.structure) if given else (chosen["model"], chosen["structure"])
+    if is_carried := bool(given) or (chosen["carries_bank"] and shares_items(evidence, base.inventory)):
         limits = settings.calibration
-        options = FitOptions(
-            chosen["structure"], limits.prior is not None, limits.tolerance, limits.max_iterations, work.device
-        )
-        succession = carry_forward(evidence, base.inventory, options, enough)
+        options = FitOptions(structure, limits.prior is not None, limits.tolerance, limits.max_iterations, work.device)
+        if given and is_new_bank:
+            succession = start_from(given, evidence, options, enough)
+        else:
+            succession = carry_forward(evidence, base.inventory, options, enough)
         inventory, is_carried = succession.inventory, not succession.is_another_test
     if not is_carried:
-        fit = partial(calibrated, work, model=chosen["model"], **chosen["structure"])
+        fit = partial(calibrated, work, model=model, **structure)
         inventory = fit_anew(
             evidence, fit, partial(calibrated, work, model="2pl"), are_groups_equivalent=settings.equivalent_groups
         )
@@ -65,6 +74,7 @@ def release_bank(work: Work) -> Product:
             succession = link_anew(inventory, evidence, base.inventory, enough)
             inventory = succession.inventory
 
+    students, is_used, is_carried = evidence.students, evidence.is_used, is_carried and not is_new_bank
     continues = base.name if is_carried and base.private and LEDGER in base.private.files else None
     ids = students.item_table["item_id"]
     is_failed = ids.isin(inventory.with_reason(*FAILED_REVIEW)).to_numpy()
@@ -73,9 +83,11 @@ def release_bank(work: Work) -> Product:
         is_recorded &= ~is_used
     record: dict[str, Any] = {
         "continues": continues,
-        "fixed_form": bool((base.name and base.release.manifest.get("fixed_form")) or is_fixed_form(students)),
+        "fixed_form": bool(
+            (base.name and base.release.manifest.get("fixed_form")) or (len(students.item) and is_fixed_form(students))
+        ),
         "skill_spread": _skill_spread(inventory.live, students, base.release.plan if is_carried else {}),
-        "link": succession and {"to": base.release.checksum, **succession.record()},
+        "link": succession and {"to": None if is_new_bank else base.release.checksum, **succession.record()},
     }
     product = with_chart(described(work, inventory.live))
     files: dict[str, Content] = product.files | inventory.pack(PRIVATE) | {"history.json": record}

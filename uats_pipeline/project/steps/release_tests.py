@@ -1,13 +1,11 @@
 """A release's tests. Each is fitted outside the holdout, or handed on where the log has nothing to teach it."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
+from uats_pipeline.administration.constraints.blueprint import Blueprint
 from uats_pipeline.administration.constraints.forms import require_a_form
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.constraints.programme import InfeasibleError
@@ -36,7 +34,7 @@ from uats_pipeline.scoring.settings import marks_to_pass
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.selection.uats import on_other_items
 from uats_pipeline.simulation.exposure import require_room, with_exposure_cap
-from uats_pipeline.simulation.virtual_students import VirtualStudents, on_items, standard_abilities
+from uats_pipeline.simulation.virtual_students import population
 from uats_pipeline.stopping.priors import fit_priors
 from uats_pipeline.stopping.settings import StoppingSettings
 from uats_pipeline.training.bilevel import uats_search
@@ -48,16 +46,20 @@ from uats_pipeline.training.settings import selector_options
 _INPUTS = [log(), baseline(), recipe(), release_bank()]
 
 
-@step("release/panels", after=_INPUTS, settings=[*TESTING, "mst"])
+@step("release/panels", after=_INPUTS, settings=[*TESTING, "mst", "scale"])
 def released_panels(work: Work) -> Product:
     """One row per item in a module of each released design."""
     base, inventory, made = Baseline(work), stored_inventory(work), {}
+    settings = work.settings
+    cut = (_passing(work, inventory.live) or {}).get("ability") if settings.goal == "decision" else None
     earlier = base.release.panels if base.keeps("mst", "test_length") else {}
 
     def assemble(design: str) -> Panels:
-        return assembled(
-            work.settings.mst, work.settings.constraints, inventory.live, design, base.length, inventory.seconds
-        )
+        bank, seconds = inventory.live, inventory.seconds
+        panels = assembled(settings.mst, settings.constraints, bank, design, base.length, seconds, cut=cut)
+        if settings.scale and panels.scores is not None:
+            panels.scores["scaled_score"] = settings.scale(panels.scores["ability"].to_numpy())
+        return panels
 
     for design in work.settings.mst.design_names:
         # A module's length would otherwise follow the size of the bank.
@@ -96,7 +98,7 @@ def released_cat(work: Work) -> Product:
 def released_testlets(work: Work) -> Product:
     """One row per epoch of training the released testlets, with their weights."""
     stored = work[released_panels()]
-    if not (designs := stored.record("designs")["designs"]):
+    if not (designs := [each for each in stored.record("designs")["designs"] if "-" in each]):
         return Product({})
     shape, context = unpack_panels(stored.raw, f"{designs[0]}_").design, _context(work)
     settings = replace(work.settings.testlets, max_epochs=work[recipe()].record("recipe")["testlet_epochs"])
@@ -127,23 +129,22 @@ def _adaptive(
 ) -> Product:
     """A learned selector's weights, with the chances that hold it to any exposure cap."""
     model, bank_size, limits = context.model, len(context.bank), work.settings.constraints
-    constraints, history, weights = Constraints.of(context.bank, limits, work.device), pd.DataFrame(), {}
-    if constraints.rules:
-        require_a_form(constraints.rules.blueprint, np.arange(bank_size), length)
-    require_room(limits.max_exposure, bank_size, length)
+    constraints, history, weights = Constraints.of(context.bank, limits, model), pd.DataFrame(), {}
+    blueprint = constraints.blueprint or Blueprint.of(context.bank.items, limits)
+    require_a_form(blueprint, length)
+    require_room(limits.max_exposure, blueprint, length)
     if learner:
         learner.constraints, trained_length = constraints, min(length, Baseline(work).length) if kind == CAT else length
         history, weights = _learn(work, kind, name, learner, context, trained_length), learner.network.state_dict()
-
-    def population(count: int, key: int) -> Iterator[VirtualStudents]:
-        return on_items(model, torch.arange(bank_size, device=work.device), standard_abilities(model, count, key), key)
 
     selector, nodes = (learner.selector, learner.nodes) if learner else (SELECTORS[name](context), 1)
     pass_mark = Reporting(context.bank, model, None, passing).pass_mark
     rule = stopping.build(length, selector=selector, chance_of_passing=pass_mark.chance_in if pass_mark else None)
     test = AdaptiveTest(model, selector, rule, nodes, constraints)
     if (
-        admission := with_exposure_cap(test, limits.max_exposure, bank_size, population).constraints.admission
+        admission := with_exposure_cap(
+            test, limits.max_exposure, bank_size, population(model, bank_size)
+        ).constraints.admission
     ) is not None:
         weights["admission"] = admission
     options = selector_options(learner.settings) if learner else {}

@@ -42,9 +42,9 @@ def replay(work: Work, method: Method, fold: int) -> Product:
     work.notes["ms_per_question"] = 1000 * (time.perf_counter() - start) / len(result.traces)
     tests, asked = result.traces["student_id"], result.traces["item_id"]
     meets = np.ones(len(tests), dtype=bool)
-    if stored.constraints.rules:
+    if stored.constraints.blueprint:
         items = pd.Index(stored.bank.parameters["item_id"]).get_indexer(asked)
-        meets = meets_content(tests, items, stored.constraints.rules.blueprint)
+        meets = meets_content(tests, items, stored.constraints.blueprint)
     result.traces["meets_content"] = meets
     # In a replay, a student's own answers may not allow the minimums.
     short = 1 - meets[~tests.duplicated(keep="last")].mean()

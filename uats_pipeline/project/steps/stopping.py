@@ -76,10 +76,10 @@ def practice_of(work: Work, responses: ResponseMatrix) -> tuple[Sequences, dict[
 
 def _rule_inputs(settings: DatasetSettings) -> list[Step]:
     replays = [replay(method, fold) for fold in range(settings.folds) for method in candidate_methods(settings)]
-    return [folds(), simulated_mastery(), mastery(), *choice.steps(settings), *replays]
+    return [log(), folds(), simulated_mastery(), mastery(), *choice.steps(settings), *replays]
 
 
-@step(STOPPING_RULES, after=_rule_inputs, settings=["folds", "stopping", "simulate"])
+@step(STOPPING_RULES, after=_rule_inputs, settings=["folds", "stopping"])
 def stopping_rules(work: Work) -> Product:
     """One row per rule for ending the adaptive test, with the other tables of the stopping report."""
     replays = [work[replay(recommended(work, fold), fold)] for fold in range(work.settings.folds)]
@@ -89,7 +89,7 @@ def stopping_rules(work: Work) -> Product:
         traces, predictions, length, work.settings.stopping, traces["meets_content"].to_numpy()
     )
     paper, own = work[simulated_mastery()], work[mastery()]
-    run = {"name": work.dataset_name, "is_simulated": bool(work.settings.simulate), "test_length": length}
+    run = {"name": work.dataset_name, "is_simulated": inputs.is_simulated(work), "test_length": length}
     run |= {
         "stopping": asdict(work.settings.stopping),
         "log": own.record("summary"),

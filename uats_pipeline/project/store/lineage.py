@@ -6,7 +6,7 @@ import pandas as pd
 
 from uats_pipeline.base.encoding import decode_table, encode
 from uats_pipeline.errors import UatsError
-from uats_pipeline.project.store.names import BUNDLE, LOG
+from uats_pipeline.project.store.names import BUNDLE, GIVEN_BANK, LOG
 from uats_pipeline.project.store.stamps import Store, Stored, fingerprint
 from uats_pipeline.release.bundle import Bundle, read_manifest
 from uats_pipeline.release.shelf import Shelf
@@ -15,6 +15,12 @@ from uats_pipeline.release.shelf import Shelf
 def data_hash(log: Stored) -> str:
     files = [log.stamp.get("files", {}).get(f"{name}.parquet") for name in ("responses", "items")]
     return log.stamp.get("data_hash") or fingerprint(files)
+
+
+def bank_hash(log: Stored) -> str | None:
+    """Of the parameters that the dataset starts from, if it has any."""
+    weights = log.stamp.get("files", {}).get(f"{GIVEN_BANK}weights.safetensors")
+    return weights and fingerprint(weights, log.table(f"{GIVEN_BANK}parameters", ["item_id"])["item_id"].tolist())
 
 
 def hash_if_unchanged(store: Store, responses: pd.DataFrame, items: pd.DataFrame) -> str | None:

@@ -144,8 +144,8 @@ def carry_forward(evidence: Evidence, earlier: Inventory, options: FitOptions, e
     if is_linked.any():
         students, is_used = students.of_items(is_linked), is_used[is_linked[students.item]]
         bank = _without_outgrown(bank, earlier.with_reason(why.TOO_FEW), students)
-        is_thin = (bank.parameters["responses"] < SETTLED) & (evidence.is_used is not None)
-        updated = (is_thin | bank.parameters["item_id"].isin(earlier.with_reason(why.TOO_FEW))).to_numpy()
+        is_thin = (bank.evidence < SETTLED) & (evidence.is_used is not None)
+        updated = is_thin | bank.parameters["item_id"].isin(earlier.with_reason(why.TOO_FEW)).to_numpy()
         bank = fit_anchored(students, bank, options, updated=updated, is_used=is_used)
         if bank.cohort and len(bank.cohort.drift):
             mean, sd, drift = bank.cohort.mean, bank.cohort.sd, bank.cohort.drift
@@ -156,6 +156,14 @@ def carry_forward(evidence: Evidence, earlier: Inventory, options: FitOptions, e
     verdicts = review_items(bank, standing, students, evidence.groups, enough)
     reasons = verdicts[~(verdicts.index.isin(failed) & (verdicts == why.TOO_FEW))].combine_first(reasons)
     return Succession(_inventory(items, reasons, seconds, bank, evidence.excluded), mean, sd, drift, check)
+
+
+def start_from(given: Inventory, evidence: Evidence, options: FitOptions, enough: int | None) -> Succession:
+    """A bank that was estimated elsewhere is the anchor, and all the log's answers are new to it."""
+    succession = carry_forward(replace(evidence, is_used=None), given, options, enough)
+    if succession.mean is not None:
+        return succession
+    return replace(succession, check=Check(LINK_CHECK, True, "It has the item parameters of the given bank."))
 
 
 def _new_students(evidence: Evidence, failed: list[str]) -> tuple[ResponseMatrix, np.ndarray]:

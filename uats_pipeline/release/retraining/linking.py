@@ -46,7 +46,7 @@ def link(new: Bank, old: Bank) -> Link:
     normal, so that the same answers keep the same score when a cohort is abler.
     """
     in_old = pd.Index(old.parameters["item_id"]).get_indexer(new.parameters["item_id"])
-    counts = new.parameters["responses"].to_numpy(), old.parameters["responses"].to_numpy()[in_old] * (in_old >= 0)
+    counts = new.evidence, old.evidence[in_old] * (in_old >= 0)
     is_shared, is_alike = (counts[0] > 0) & (counts[1] > 0), new.has_partial_credit == old.has_partial_credit[in_old]
     ours = np.flatnonzero(is_shared & is_alike)
     theirs, evidence = in_old[ours], 1 / (1 / counts[0][ours] + 1 / counts[1][ours])

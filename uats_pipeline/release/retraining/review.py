@@ -23,7 +23,7 @@ def review_items(
     """
     table = bank.parameters.set_index("item_id")
     is_live = table.index.isin(live)
-    is_ready = table["responses"] >= (enough or min(_ENOUGH_RESPONSES, table["responses"][is_live].median()))
+    is_ready = bank.evidence >= (enough or min(_ENOUGH_RESPONSES, pd.Series(bank.evidence[is_live]).median()))
     faults = {
         MISKEYED: is_miskeyed(table) & (is_live | is_ready),
         "": is_live,

@@ -54,7 +54,7 @@ def training_curves(axes: Axes, history: pd.DataFrame, column: str) -> None:
 
 
 def decision_sweeps(axes: Axes, sweeps: pd.DataFrame, savings: pd.DataFrame) -> None:
-    names = {"recommended": "Recommended", "at_estimate": "2PL + Fisher", "at_cut": "2PL + information at the cut"}
+    names = {"recommended": "Recommended", "at_estimate": "Fisher", "at_cut": "Information at the cut"}
     for test, rows in sweeps.groupby("test", sort=False):
         colour = "black" if test == "recommended" else None
         axes.plot(rows["questions"], 100 * rows["agreement"], "o-", markersize=3, color=colour, label=names[test])

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
+from uats_pipeline.evaluation.methods import RECOMMENDED, Method
 from uats_pipeline.reports.evaluation.tables import Estimate, EvaluationTables
 from uats_pipeline.reports.wording import (
     describe_miskeyed,
@@ -16,8 +16,6 @@ from uats_pipeline.reports.wording import (
     share_span,
     span,
 )
-
-_STANDARD = f"the standard adaptive test ({method_name(REFERENCE)})"
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def findings(tables: EvaluationTables) -> Findings:
     )
     picks = [f"{method_name(method)} in {folds} fold{'s' * (folds > 1)}" for method, folds in chosen.items()]
     details = [f"Validation students recommend {in_words(picks)}."]
-    is_standard, measure = list(chosen.index) == [REFERENCE], tables.measure
+    is_standard, measure = list(chosen.index) == [tables.reference], tables.measure
     headlines = [_questions_saved(tables, measure, is_standard)]
     if tables.run["settings"].get("cost") == "seconds" and not is_standard:
         headlines = [*_minutes_saved(tables), *headlines]
@@ -42,8 +40,8 @@ def findings(tables: EvaluationTables) -> Findings:
         of_decision = _decision(tables)
         headlines = of_decision + headlines if tables.run["settings"]["goal"] == "decision" else headlines + of_decision
     details += headlines[1:]
-    if REFERENCE in tables.methods and not is_standard:
-        details.append(_comparison(tables, "the recommended test", RECOMMENDED, REFERENCE))
+    if tables.reference in tables.methods and not is_standard:
+        details.append(_comparison(tables, "the recommended test", RECOMMENDED, tables.reference))
     if tables.steps and not is_standard:
         gains = [
             f"{figure(tables.at_lengths(method, measure, baseline)[0].value, measure, signed=True)} from {name.lower()}"
@@ -53,8 +51,8 @@ def findings(tables: EvaluationTables) -> Findings:
     other = "auc" if measure == "score_error" else "score_error"
     if other in tables.metrics and tables.match(RECOMMENDED, other) and not is_standard:
         details.append(_questions_saved(tables, other, is_standard))
-    if {REFERENCE, random := REFERENCE._replace(selector="random")} <= set(tables.methods):
-        details.append(_comparison(tables, method_name(REFERENCE), REFERENCE, random))
+    if {tables.reference, random := tables.reference._replace(selector="random")} <= set(tables.methods):
+        details.append(_comparison(tables, method_name(tables.reference), tables.reference, random))
     if miskeyed := tables.bank_review.query("miskeyed")["item_id"].tolist():
         details.append(f"{describe_miskeyed(miskeyed)}: see the bank review.")
     return Findings(headlines[0], details)
@@ -69,6 +67,10 @@ def task(tables: EvaluationTables, measure: str) -> str:
     )
 
 
+def standard(tables: EvaluationTables) -> str:
+    return f"the standard adaptive test ({method_name(tables.reference)})"
+
+
 def _unit(tables: EvaluationTables, measure: str) -> str:
     return {"auc": "AUC points", "log_loss": "in log loss", "score_error": f"{tables.score_unit} of score error"}[
         measure
@@ -77,26 +79,27 @@ def _unit(tables: EvaluationTables, measure: str) -> str:
 
 def _questions_saved(tables: EvaluationTables, measure: str, is_standard: bool) -> str:
     questions, match, doing = tables.test_length, tables.match(RECOMMENDED, measure), task(tables, measure)
+    usual = standard(tables)
     if match is None:
         start, end = (figure(value, measure) for value in tables.curve(RECOMMENDED, measure)["value"][[0, questions]])
         return f"In {questions} questions, the recommended test goes from {start} to {end} {_unit(tables, measure)}."
-    start, end = tables.curve(REFERENCE, measure)["value"][[0, questions]]
+    start, end = tables.curve(tables.reference, measure)["value"][[0, questions]]
     if tables.lead(Estimate(*[end - start] * 3), measure) <= 0:
-        return f"Asking questions does not help to {doing} on this data, even with {_STANDARD}."
+        return f"Asking questions does not help to {doing} on this data, even with {usual}."
     if is_standard:
-        return f"The recommended test is {_STANDARD} itself, so there is no clear saving on its {questions} questions."
+        return f"The recommended test is {usual} itself, so there is no clear saving on its {questions} questions."
     if math.isnan(match.high):
-        return f"Too few students were tested ({tables.tested['students']:.0f}) to compare any test with {_STANDARD}."
+        return f"Too few students were tested ({tables.tested['students']:.0f}) to compare any test with {usual}."
     if tables.saves(RECOMMENDED, measure):
         return (
             f"The recommended test needs {length(match.value)} questions (95% interval {length_span(match)}) to "
-            f"{doing} as well as {_STANDARD} does with {questions}: {1 - match.value / questions:.0%} fewer."
+            f"{doing} as well as {usual} does with {questions}: {1 - match.value / questions:.0%} fewer."
         )
     if match.low > questions:
-        return f"In {questions} questions, the recommended test does not {doing} as well as {_STANDARD}."
-    gap = span(tables.at_lengths(RECOMMENDED, measure, REFERENCE)[-1], measure, signed=True)
+        return f"In {questions} questions, the recommended test does not {doing} as well as {usual}."
+    gap = span(tables.at_lengths(RECOMMENDED, measure, tables.reference)[-1], measure, signed=True)
     return (
-        f"The recommended test shows no clear saving on the {questions} questions that {_STANDARD} takes to {doing}. "
+        f"The recommended test shows no clear saving on the {questions} questions that {usual} takes to {doing}. "
         f"The 95% interval of the questions that it needs is {length_span(match)}, and that of its final gap is {gap} "
         f"{_unit(tables, measure)}."
     )
@@ -105,26 +108,28 @@ def _questions_saved(tables: EvaluationTables, measure: str, is_standard: bool) 
 def _minutes_saved(tables: EvaluationTables) -> list[str]:
     if not (match := tables.match(RECOMMENDED, "minutes")):
         return []
-    theirs, doing = tables.curve(REFERENCE, "minutes")["value"][tables.test_length], task(tables, "score_error")
+    theirs, doing = tables.curve(tables.reference, "minutes")["value"][tables.test_length], task(tables, "score_error")
+    usual = standard(tables)
     if not match.high < theirs:
         return [
-            f"The recommended test shows no clear saving on the {theirs:.1f} minutes that {_STANDARD} takes to {doing}."
+            f"The recommended test shows no clear saving on the {theirs:.1f} minutes that {usual} takes to {doing}."
         ]
     return [
         f"The recommended test needs {length(match.value)} minutes (95% interval {length_span(match)}) to {doing} as "
-        f"well as {_STANDARD} does in {theirs:.1f}: {1 - match.value / theirs:.0%} less time."
+        f"well as {usual} does in {theirs:.1f}: {1 - match.value / theirs:.0%} less time."
     ]
 
 
 def _decision(tables: EvaluationTables) -> list[str]:
     questions, agreement = tables.decision("questions"), tables.decision("agreement")
+    usual = standard(tables)
     lines = [
         f"In {questions.value:.1f} questions on average, the recommended test gives the full form's pass or fail to "
         f"{share(agreement.value)} of students (95% interval {share_span(agreement)})."
     ]
     for row in tables.sections["decisions"]["savings"].itertuples():
         if not row.margin:
-            lines[0] += f" With {tables.test_length} questions, {_STANDARD} gives it to {share(row.agreement)}."
+            lines[0] += f" With {tables.test_length} questions, {usual} gives it to {share(row.agreement)}."
         elif math.isfinite(row.questions) and math.isfinite(row.classical_questions):
             saving = f"{row.value:.0%} as many" if row.high < 1 else "no clear saving"
             lines.append(

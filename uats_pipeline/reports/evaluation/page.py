@@ -4,7 +4,7 @@ import json
 from functools import partial
 
 from uats_pipeline.evaluation import intervals
-from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE, Method
+from uats_pipeline.evaluation.methods import RECOMMENDED, Method
 from uats_pipeline.reports.evaluation import bank_charts, charts, multistage_charts, paper
 from uats_pipeline.reports.evaluation.findings import findings
 from uats_pipeline.reports.evaluation.multistage import Multistage
@@ -47,8 +47,8 @@ def render_evaluation(tables: EvaluationTables) -> str:
         metrics={
             metric: METRIC_NAMES[metric] for metric in (tables.measure, *METRIC_NAMES) if metric in tables.metrics
         },
-        reference=REFERENCE if REFERENCE in tables.methods else None,
-        pairs=_pairs(tables.methods),
+        reference=tables.reference if tables.reference in tables.methods else None,
+        pairs=_pairs(tables.methods, tables.reference),
         learned=[method for method in tables.methods if method.selector in LEARNERS],
         history_of=partial(of_method, tables.training),
         paper_datasets=_PAPER_DATASETS,
@@ -56,14 +56,14 @@ def render_evaluation(tables: EvaluationTables) -> str:
     )
 
 
-def _pairs(methods: list[Method]) -> list[tuple[str, Method, Method]]:
+def _pairs(methods: list[Method], reference: Method) -> list[tuple[str, Method, Method]]:
     """Comparisons that change one thing at a time, so that the effects stay apart."""
     pairs = []
     for method in methods:
         if method == RECOMMENDED:
-            pairs.append(("Everything", method, REFERENCE))
+            pairs.append(("Everything", method, reference))
         elif method.selector == "fisher":
-            pairs += [("Adapting", method, method._replace(selector="random")), ("Model", method, REFERENCE)]
+            pairs += [("Adapting", method, method._replace(selector="random")), ("Model", method, reference)]
         elif method.selector in LEARNERS:
             untrained = method._replace(selector=method.selector + UNTRAINED)
             pairs += [

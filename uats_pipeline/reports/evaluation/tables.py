@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from uats_pipeline.evaluation.methods import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, REFERENCE, Method
+from uats_pipeline.evaluation.methods import RECOMMENDED, RECOMMENDED_MODEL, RECOMMENDED_RULE, Method, reference_for
 from uats_pipeline.training.registry import UNTRAINED
 
 SECTIONS = ("exposure", "multistage", "paper", "score", "decisions")
@@ -67,6 +67,10 @@ class EvaluationTables:
         return self.run["protocol"]["test_length"]
 
     @property
+    def reference(self) -> Method:
+        return reference_for(self.run["settings"]["models"])
+
+    @property
     def metrics(self) -> list[str]:
         """Those that have figures. AUC has none where every item has partial credit."""
         return self.curves.dropna(subset="value")["metric"].unique().tolist()
@@ -106,10 +110,10 @@ class EvaluationTables:
     @property
     def steps(self) -> list[tuple[str, Method, Method]]:
         """From the reference to the recommended method, one change at a time. Their gains add up."""
-        chain = pairwise([REFERENCE, RECOMMENDED_MODEL, RECOMMENDED_RULE, RECOMMENDED])
+        chain = pairwise([self.reference, RECOMMENDED_MODEL, RECOMMENDED_RULE, RECOMMENDED])
         names = ("The response model", "The selection rule", "Training")
         steps = [(name, after, before) for name, (before, after) in zip(names, chain, strict=True)]
-        return steps if REFERENCE in self.methods else []
+        return steps if self.reference in self.methods else []
 
     @property
     def tested(self) -> pd.Series:
@@ -145,7 +149,7 @@ class EvaluationTables:
         measure = measure or self.measure
         if not (match := self.match(method, measure)) or not match.high < self.test_length - 0.05:
             return False
-        return self.lead(self.at_lengths(method, measure, REFERENCE)[-1], measure) > 0
+        return self.lead(self.at_lengths(method, measure, self.reference)[-1], measure) > 0
 
     @property
     def by_length(self) -> pd.DataFrame:

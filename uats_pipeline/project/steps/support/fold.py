@@ -13,7 +13,7 @@ from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.work import Work
 from uats_pipeline.scoring.full_form import PassMark
 from uats_pipeline.selection.registry import SELECTORS
-from uats_pipeline.simulation.exposure import with_exposure_cap
+from uats_pipeline.simulation.exposure import QUICK, with_exposure_cap
 from uats_pipeline.simulation.query import query_flags
 from uats_pipeline.simulation.replay import Replay
 from uats_pipeline.simulation.virtual_students import on_pools
@@ -32,7 +32,7 @@ class Fold:
         aim = inputs.aim(work, partial(in_role, work, number, "train"))
         self.context = SelectorContext(self.bank, self.bank.response_model(work.device), self._seed, aim)
         self._limits = evaluated_constraints(work)
-        self.constraints = Constraints.of(self.bank, self._limits, work.device)
+        self.constraints = Constraints.of(self.bank, self._limits, self.context.model)
 
     @cached_property
     def validation(self) -> Validation:
@@ -58,12 +58,12 @@ class Fold:
             selector.network.load_state_dict(self._work[trained_in].weights())  # type: ignore[attr-defined]
         return selector
 
-    def test(self, selector: Selector, nodes: int = 1) -> AdaptiveTest:
+    def test(self, selector: Selector, nodes: int = 1, *, is_capped: bool = True) -> AdaptiveTest:
         """Any exposure cap is fitted on simulated students who borrow the validation students' pools."""
         test = AdaptiveTest(self.context.model, selector, FixedLength(self.test_length), nodes, self.constraints)
         cap = self._limits.max_exposure
-        if cap is None or self.validation.is_empty:
+        if cap is None or not is_capped or self.validation.is_empty:
             return test
         return with_exposure_cap(
-            test, cap, len(self.bank), partial(on_pools, test.model, self.validation.replays[0].pools)
+            test, cap, len(self.bank), partial(on_pools, test.model, self.validation.replays[0].pools), QUICK
         )

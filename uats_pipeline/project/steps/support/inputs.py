@@ -10,13 +10,16 @@ from uats_pipeline.base.ids import are_among
 from uats_pipeline.errors import UatsError, suggest
 from uats_pipeline.evaluation.scores import is_complete_form
 from uats_pipeline.ingest.log import max_scores
+from uats_pipeline.ingest.simulator import SIMULATED
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.project.step import Step
 from uats_pipeline.project.steps.log import log
-from uats_pipeline.project.store.lineage import released_items
+from uats_pipeline.project.store.lineage import bank_hash, released_items
+from uats_pipeline.project.store.names import GIVEN_BANK
 from uats_pipeline.project.store.stamps import Stored
 from uats_pipeline.project.work import Work
+from uats_pipeline.release.inventory import Inventory
 from uats_pipeline.release.packing import unpack_bank
 from uats_pipeline.release.retraining.promotion import in_holdout
 from uats_pipeline.review.groups import reportable_groups
@@ -48,6 +51,15 @@ def outside_holdout(work: Work) -> ResponseMatrix:
     return responses.of_rows(~is_held_out)
 
 
+def is_simulated(work: Work) -> bool:
+    return bool(work[log()].table("sources")["read_as"].eq(SIMULATED).any())
+
+
+def given(work: Work) -> Inventory | None:
+    """The bank that the dataset starts from, if it has one."""
+    return Inventory.unpack(work[log()].raw, GIVEN_BANK) if bank_hash(work[log()]) else None
+
+
 def is_timed(work: Work) -> bool:
     return work[log()].record("statistics")["share_timed"] > 0
 
@@ -62,6 +74,9 @@ def aim(work: Work, students: Callable[[], ResponseMatrix]) -> Aim:
     has_the_marks = (
         not isinstance(pass_mark, float) or pass_mark <= max_scores(responses.item_table) @ responses.is_answered
     )
+    if pass_mark and (start := given(work)):
+        answered = responses.item_table["item_id"][responses.is_answered]
+        has_the_marks &= start.bank.items["item_id"].isin([*answered, *settings.exclude_items]).all()
     seconds = mean_seconds(work, students().student_ids) if settings.cost == "seconds" else None
     return Aim(settings.goal, pass_mark if is_complete and has_the_marks else None, seconds, is_complete)
 

@@ -82,8 +82,8 @@ def _seconds(work: Work, students: ResponseMatrix, tests: ScoredTests) -> np.nda
 
 
 def _meets_content(fold: Fold, tests: ScoredTests) -> np.ndarray:
-    meets = np.ones(tests.ability.shape, dtype=bool)
-    if rules := fold.constraints.rules:
-        for members, least in zip(rules.blueprint.members.T, rules.blueprint.minimum, strict=True):
-            meets &= tests.running_total(members[tests.trace.items]) >= least
-    return meets.ravel()
+    """At each length from none."""
+    if not (blueprint := fold.constraints.blueprint):
+        return np.ones(tests.ability.size, dtype=bool)
+    items, was_asked = (np.pad(each, ((0, 0), (1, 0))) for each in (tests.trace.items, tests.trace.was_asked))
+    return blueprint.may_end(items, was_asked).ravel()

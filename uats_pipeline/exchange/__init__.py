@@ -1,0 +1,1 @@
+"""Banks that come from other programs, and releases that go to them."""

@@ -3,7 +3,7 @@ storage:
   root: s3://uats/output # or a shared folder. S3 takes AWS's usual variables, profiles and roles
 compute:
   device: auto
-  threads: 2 # per step; results repeat exactly only with the same number
+  threads: 1 # per step; results repeat exactly only with the same number
 celery:
   redis_url_from: UATS_REDIS_URL # the names of environment variables, so that no secret is kept here
   postgres_url_from: UATS_POSTGRES_URL

@@ -118,6 +118,20 @@ def score(
 
 
 @app.command()
+def export(
+    name: str,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="In place of output/NAME/export.")] = None,
+    release: Annotated[str | None, typer.Option(metavar="NUMBER", help="In place of the current one.")] = None,
+    project: ProjectOption = Path(),
+    resources: ResourcesOption = "local",
+) -> None:
+    """Write a release's parameters, statistics, forms, panels and cuts as CSV files and as one workbook."""
+    from uats_pipeline.commands.export import export
+
+    export(_project(project), name, release, output, resources)
+
+
+@app.command()
 def releases(name: str, project: ProjectOption = Path(), resources: ResourcesOption = "local") -> None:
     """List a dataset's releases, and why any was not promoted."""
     from uats_pipeline.commands.releases import releases

@@ -5,9 +5,11 @@ import json
 from rich.table import Table
 
 from uats_pipeline.base.encoding import decode_table
-from uats_pipeline.commands.terminal import console, say
+from uats_pipeline.commands.terminal import console, say, show_pages
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.folder import Project
+from uats_pipeline.project.publishing import publish
+from uats_pipeline.project.store.names import INDEX_PAGE
 from uats_pipeline.release.bundle import Bundle
 from uats_pipeline.release.shelf import Shelf
 
@@ -44,7 +46,8 @@ def _summary(bundle: Bundle) -> tuple[str, str, str]:
 
 def make_current(project: Project, name: str, version: str | None, resources: str) -> None:
     """That version, or else the one that was current before."""
-    shelf = Shelf(project.stored(name, resources).folder)
+    store = project.stored(name, resources)
+    shelf = Shelf(store.folder)
     with shelf.locked():
         if version is None:
             shelf.roll_back()
@@ -53,3 +56,6 @@ def make_current(project: Project, name: str, version: str | None, resources: st
             if (decision := shelf.decision(chosen)) and not decision["promoted"]:
                 shelf.record_decision(chosen, decision | {"overruled": True})
         say(f"The current release of {name} is now {shelf.current()}.")
+    # The old page goes first, so that a fault in making the new one cannot leave it standing.
+    (store.folder / INDEX_PAGE).unlink(missing_ok=True)
+    show_pages(store, publish(store))

@@ -1,21 +1,25 @@
 """`uats report`: the reports again, from stored tables alone."""
 
 from uats_pipeline.base.files import write_files
-from uats_pipeline.commands.terminal import say, show_results, shown_path
+from uats_pipeline.commands.terminal import show_pages, show_results, show_summary
 from uats_pipeline.project.folder import Project
-from uats_pipeline.project.store.names import EVALUATION_PAGE, METRICS, STOPPING_PAGE, STOPPING_RULES
-from uats_pipeline.project.store.reports import load_evaluation, load_stopping
+from uats_pipeline.project.publishing import publish
+from uats_pipeline.project.store.names import BANK_PAGE, BANK_REVIEW, EVALUATION_PAGE, METRICS
+from uats_pipeline.project.store.reports import load_evaluation
+from uats_pipeline.release.shelf import Shelf
 from uats_pipeline.reports.evaluation.page import render_evaluation
-from uats_pipeline.reports.stopping.page import render_stopping
 
 
 def report(project: Project, name: str, resources: str) -> None:
     store = project.stored(name, resources)
+    if store.find(BANK_REVIEW) and not store.find(METRICS):
+        show_pages(store, publish(store, [BANK_PAGE]))
+        return
     tables = load_evaluation(store.open(METRICS))
-    pages = {EVALUATION_PAGE: render_evaluation(tables)}
-    if stopping := store.find(STOPPING_RULES):
-        pages[STOPPING_PAGE] = render_stopping(load_stopping(stopping))
-    write_files({store.folder / page: html.encode() for page, html in pages.items()})
-    show_results(tables)
-    for page in pages:
-        say(f"  Report: {shown_path(store.folder / page)}")
+    write_files({store.folder / EVALUATION_PAGE: render_evaluation(tables).encode()})
+    pages = [*publish(store), EVALUATION_PAGE]
+    if Shelf(store.folder).current():
+        show_summary(store)
+    else:
+        show_results(tables)
+    show_pages(store, pages)

@@ -53,20 +53,40 @@ def show_audit(log: "Stored") -> None:
 
 
 def show_outcome(store: "Store", until: "Until") -> None:
-    from uats_pipeline.project.store.lineage import describe_releases
-    from uats_pipeline.project.store.names import BANK_REVIEW, EVALUATION_PAGE, METRICS, STOPPING_PAGE
-    from uats_pipeline.project.store.reports import load_evaluation
+    from uats_pipeline.project.store import names
 
+    pages = [names.INDEX_PAGE] * (until == "release") + [names.BANK_PAGE] * (until != "responses")
     if until == "calibration":
-        _show_item_analysis(store.open(BANK_REVIEW))
+        _show_item_analysis(store.open(names.BANK_REVIEW))
         say(f"  Item analysis: {shown_path(store.folder / 'item_analysis.csv')}")
-    if until in ("report", "release"):
-        show_results(load_evaluation(store.open(METRICS)))
-        say(f"  Reports: {', '.join(shown_path(store.folder / page) for page in (EVALUATION_PAGE, STOPPING_PAGE))}")
-    if until == "release":
-        for line, is_warning in describe_releases(store):
-            say(f"  {line}", style="yellow" if is_warning else None)
+    elif until == "report":
+        from uats_pipeline.project.store.reports import load_evaluation
+
+        show_results(load_evaluation(store.open(names.METRICS)))
+    elif until == "release":
+        show_summary(store)
+    show_pages(store, pages + [names.EVALUATION_PAGE, names.STOPPING_PAGE] * (until in ("report", "release")))
     say(f"  Tables: {shown_path(store.folder)}")
+
+
+def show_pages(store: "Store", pages: list[str]) -> None:
+    if pages:
+        say(f"  Reports: {', '.join(shown_path(store.folder / page) for page in pages)}")
+
+
+def show_summary(store: "Store") -> None:
+    """The first screen of `index.html`."""
+    from uats_pipeline.project.publishing import current_summary
+
+    summary = current_summary(store)
+    say(f"\n  {summary.headline}", style="bold")
+    for label, text in summary.lines.items():
+        say(f"  {label}: {text}")
+    if summary.attention:
+        say("  Needs attention:", style="yellow")
+    for line in summary.attention:
+        say(f"    {line}", style="yellow")
+    say()
 
 
 def _show_item_analysis(review: "Stored") -> None:
@@ -77,7 +97,7 @@ def _show_item_analysis(review: "Stored") -> None:
     for heading in ("Share of marks", "Item-rest correlation", "95% interval"):
         table.add_column(heading, justify="right")
     shown = item_sheet(items) if len(items) <= _MOST_ITEMS_SHOWN else items.head(_DOUBTFUL_ITEMS_SHOWN)
-    for item in shown[shown["responses"] > 0].itertuples():
+    for item in shown[shown["responses"] > 0].dropna(subset="proportion_correct").itertuples():
         correlation = f"{item.item_rest:z.2f}", f"{item.item_rest_low:z.2f} to {item.item_rest_high:z.2f}"
         has_correlation = not math.isnan(item.item_rest_low)
         table.add_row(_printable(item.item_id), f"{item.proportion_correct:.0%}", *correlation * has_correlation)
@@ -90,7 +110,7 @@ def _show_item_analysis(review: "Stored") -> None:
 
 def show_results(tables: "EvaluationTables") -> None:
     from uats_pipeline.reports import wording
-    from uats_pipeline.reports.evaluation.findings import findings, task
+    from uats_pipeline.reports.evaluation.findings import describe_choices, findings, task
 
     measure = tables.measure
     table = Table(f"{wording.METRIC_NAMES[measure]} of", box=None, padding=(0, 0, 0, 2))
@@ -109,7 +129,7 @@ def show_results(tables: "EvaluationTables") -> None:
     if tables.match(tables.methods[-1]):
         standard = f"{wording.method_name(tables.reference)} does with {tables.test_length}"
         say(f"  To match: the questions needed to {task(tables, measure)} as well as {standard}, if clearly fewer.")
-    say(f"\n  {found.headline} {found.details[0]}")
+    say(f"\n  {found.headline} {describe_choices(tables)}")
     if tables.run["settings"].get("test_length") != tables.test_length:
         say(f"  The evaluation's length, {tables.test_length}, suits how many items a student of this log answered.")
 

@@ -110,7 +110,10 @@ def _definitions(
         source = remembered_checksum(dataset) if is_standalone else None
         versions = stage_versions(dataset, stages(until), resources.compute.threads, source)
         assets.append(source_asset(dataset))
-        assets += [stage_asset(StageOps(dataset, stage, resources), versions[stage], report_url) for stage in versions]
+        assets += [
+            stage_asset(StageOps(dataset, stage, resources, until, is_standalone), versions[stage], report_url)
+            for stage in versions
+        ]
     executor = _executor(resources)
     jobs = [
         dg.define_asset_job(
@@ -150,11 +153,11 @@ def _executor(resources: ResourceSettings) -> dg.ExecutorDefinition:
         from uats_pipeline.defs.cluster import cluster_executor
 
         return cluster_executor(resources.celery)
-    if resources.compute.parallel_steps == 1:
+    if resources.runs_in_one_process:
         return dg.in_process_executor
     # Windows cannot fork, so there each step starts cold.
     can_fork = "forkserver" in multiprocessing.get_all_start_methods()
-    options = {
+    options: dict[str, Any] = {
         "max_concurrent": resources.compute.parallel_steps,
         "start_method": {"forkserver": {"preload_modules": [STEP_PROCESS]}} if can_fork else {"spawn": {}},
     }

@@ -29,10 +29,14 @@ def stops(tests: pd.DataFrame, confidence: float, longest: int) -> np.ndarray:
     return ends.argmax(1)
 
 
-def outcomes(tests: pd.DataFrame, lengths: np.ndarray | int) -> pd.DataFrame:
+def rows_at(tests: pd.DataFrame, lengths: np.ndarray | int) -> pd.DataFrame:
     """One row per student, whose test ends at that length."""
-    rows = by_student(tests.assign(row=np.arange(len(tests))), "row")
-    ends = tests.iloc[rows[:, 0] + lengths].reset_index(drop=True)
+    return tests.iloc[np.flatnonzero(tests["questions"] == 0) + lengths].reset_index(drop=True)
+
+
+def outcomes(tests: pd.DataFrame, lengths: np.ndarray | int) -> pd.DataFrame:
+    """As `rows_at`, with whether each decision was right."""
+    ends = rows_at(tests, lengths)
     passed = ends["pass_probability"] >= 0.5
     wrong = {"false_pass": passed & ~ends["passes"], "false_fail": ~passed & ends["passes"]}
     return ends.assign(agreement=passed == ends["passes"], **wrong)
@@ -88,16 +92,6 @@ def study_decisions(
 ) -> DecisionStudy:
     """`ours` has each student's `stops_at`. The first of the `classical` tests is the standard one."""
     ended, longest = outcomes(ours, by_student(ours, "stops_at")[:, 0]), int(ours["questions"].iloc[-1])
-    names = ["questions", "agreement", "false_pass", "false_fail", "passes"]
-    members = {"": ended} | dict(list(ended.groupby(ended["student_id"].map(groups), observed=True)))
-    decisions = [
-        (group, len(rows), name, *estimate)
-        for group, rows in members.items()
-        if not group or len(rows) >= LEAST_STUDENTS
-        for name, estimate in zip(
-            names, interval(resampled_means(rows[names], rows["student_id"], seed)).T, strict=True
-        )
-    ]
     swept = {
         name: sweep(tests, longest, seed, RESAMPLES) for name, tests in ({"recommended": ours} | classical).items()
     }
@@ -116,11 +110,28 @@ def study_decisions(
     asked = ours[ours["questions"] > 0]
     bins = asked.groupby((asked["pass_probability"] * 10).clip(upper=9).astype(int))
     return DecisionStudy(
-        pd.DataFrame(decisions, columns=["group", "students", "measure", *_ESTIMATE]),
+        decisions_by_group(ended, groups, seed),
         pd.concat(sweeps, ignore_index=True),
         pd.DataFrame(savings, columns=["margin", "agreement", "questions", "classical_questions", *_ESTIMATE]),
         bins[["pass_probability", "passes"]].mean().assign(tests=bins.size()).reset_index(drop=True),
     )
+
+
+def members_of(ended: pd.DataFrame, groups: pd.Series) -> dict[str, pd.DataFrame]:
+    """Everyone's rows, under "", and those of each group that is large enough to report."""
+    by_group = ended.groupby(ended["student_id"].map(groups), observed=True)
+    return {"": ended} | {group: rows for group, rows in by_group if len(rows) >= LEAST_STUDENTS}
+
+
+def decisions_by_group(ended: pd.DataFrame, groups: pd.Series, seed: int) -> pd.DataFrame:
+    """As `DecisionStudy.decisions`, from `outcomes`."""
+    names = ["questions", "agreement", "false_pass", "false_fail", "passes"]
+    rows = [
+        (group, len(own), name, *estimate)
+        for group, own in members_of(ended, groups).items()
+        for name, estimate in zip(names, interval(resampled_means(own[names], own["student_id"], seed)).T, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["group", "students", "measure", *_ESTIMATE])
 
 
 def _length_at(wanted: np.ndarray, lengths: np.ndarray, agreement: np.ndarray) -> np.ndarray:

@@ -32,7 +32,9 @@ def table_of_tests(
         "questions": np.arange(tests.ability.shape[1]),
         "weight": tests.weight[:, None],
         "squared_error": tests.squared_errors(validation) * unit**2,
+        "ability": tests.ability,
         "standard_error": tests.error,
+        "credit": np.pad(np.where(tests.trace.was_asked, tests.trace.credit, np.nan), ((0, 0), (1, 0))),
         "minutes": tests.running_total(seconds) / 60,
     }
     if pass_mark:

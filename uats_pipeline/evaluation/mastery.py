@@ -61,6 +61,7 @@ class MasteryStudy:
             sequences, and the rest over those that are judged.
         lengths: One row per policy and number of `questions`, with the `share` of the judged sequences.
         decisions: One row per sequence, under the recommended rule.
+        by_confidence: One row per `confidence` that a release may have, over the judged sequences.
         priors: One row per fold and skill.
         summary: The base rate, each fold's confidence, and the recommended rule against the paper's.
     """
@@ -68,6 +69,7 @@ class MasteryStudy:
     rules: pd.DataFrame
     lengths: pd.DataFrame
     decisions: pd.DataFrame
+    by_confidence: pd.DataFrame
     priors: pd.DataFrame
     summary: dict[str, Any]
 
@@ -81,7 +83,7 @@ def study_mastery(
     were cut short by success, even this cannot rank the rules, and so does not choose the confidence.
     """
     whole, judged = defaultdict[Policy, list[pd.DataFrame]](list), defaultdict[Policy, list[pd.DataFrame]](list)
-    priors, confidences = [], []
+    priors, confidences, swept = [], [], defaultdict[float, list[pd.DataFrame]](list)
     for fold, (training, validation, test) in enumerate(folds):
         if not fold:
             horizon = _horizon(Roles(training, validation, test), settings.max_questions)
@@ -103,6 +105,8 @@ def study_mastery(
             else:
                 whole[policy].append(ends[["questions", "reason", "level"]].astype({"questions": "int16"}))
                 judged[policy].append(verdicts)
+        for each, verdicts in _at_each_confidence(long, fitted, capped).items():
+            swept[each].append(verdicts[["questions", "reason", "mastery"]])
         priors.append(fitted.assign(fold=fold))
         confidences.append({"confidence": confidence, "was_chosen": chosen is not None})
     all_of, judged_of = (
@@ -135,6 +139,10 @@ def study_mastery(
         rules=pd.DataFrame(rows),
         lengths=pd.concat(lengths, names=[*Policy._fields, "questions"]).rename("share").reset_index(),
         decisions=all_of[RECOMMENDED_POLICY].set_index(["student_id", "skill"]).reset_index(),
+        by_confidence=pd.DataFrame(
+            {"confidence": each} | _errors(pd.concat(tables, ignore_index=True), ours, settings.cut)
+            for each, tables in swept.items()
+        ),
         priors=pd.concat(priors, ignore_index=True),
         summary=summary,
     )
@@ -178,15 +186,39 @@ def _run(
     return {policy: found[policy] for policy in policies}
 
 
+def _at_each_confidence(
+    sequences: Sequences, priors: pd.DataFrame, settings: MasterySettings
+) -> dict[float, pd.DataFrame]:
+    limits, values = (
+        (settings.max_questions, settings.min_questions),
+        [settings.confidence] if settings.confidence else _CONFIDENCES,
+    )
+    rules: dict[Policy, StoppingRule] = {
+        Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in values
+    }
+    return {policy.parameter: table for policy, table in _run(rules, sequences, priors, settings).items()}
+
+
+def _errors(verdicts: pd.DataFrame, known: pd.DataFrame, cut: float) -> dict[str, float]:
+    """It `is_useful` if it is clearly wrong less often than a guess from the base rate."""
+    said, is_mastery = verdicts["mastery"].astype(bool), known["truth"] >= cut
+    excess = (said != is_mastery).astype(float) - (known["guess"] != is_mastery)
+    return {
+        "questions": verdicts["questions"].mean(),
+        "never_stop": (verdicts["reason"] == "length_reached").mean(),
+        "false_mastery": (said & ~is_mastery).mean(),
+        "false_non_mastery": (~said & is_mastery).mean(),
+        "is_useful": bool(excess.mean() + _ONE_SIDED_95 * excess.sem() < 0),
+    }
+
+
 def _choose_confidence(validation: Sequences, priors: pd.DataFrame, settings: MasterySettings) -> float | None:
     """Of those that clearly beat asking nothing, the lowest that is no worse than the paper's rule, or the best."""
     long, truth = validation.judgeable_after(settings.max_questions)
     if len(long) < _LEAST_JUDGED:
         return None
-    limits = settings.max_questions, settings.min_questions
-    policies: dict[Policy, StoppingRule] = {PAPER_POLICY: SmallChange(*limits, PAPER_POLICY.parameter)}
-    policies |= {Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in _CONFIDENCES}
-    found = _run(policies, long, priors, settings)
+    theirs: StoppingRule = SmallChange(settings.max_questions, settings.min_questions, PAPER_POLICY.parameter)
+    found = _run({PAPER_POLICY: theirs}, long, priors, settings) | _at_each_confidence(long, priors, settings)
     is_mastery = truth >= settings.cut
     wrong = pd.DataFrame({policy: table["mastery"] != is_mastery for policy, table in found.items()}).astype(float)
     paper, with_no_questions = wrong.pop(PAPER_POLICY), is_mastery != (is_mastery.mean() > 0.5)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from uats_pipeline.administration.interfaces import StoppingRule
 from uats_pipeline.administration.sittings import StopReason
+from uats_pipeline.evaluation.lengths import by_student
 from uats_pipeline.evaluation.metrics import log_losses, on_binary_items, placements
 from uats_pipeline.models.overall import NormalEstimate
 from uats_pipeline.simulation.replay import Outcomes, chances_by_length
@@ -96,6 +97,15 @@ def variable_length_tests(
             }
         )
     return pd.DataFrame(rows)
+
+
+def lengths_under(rule: StoppingRule, tests: pd.DataFrame, longest: int) -> np.ndarray:
+    """Each student's, from a table of tests as in `evaluation.lengths`."""
+    *steps, may_end = (
+        torch.tensor(by_student(tests, name)[:, : longest + 1])
+        for name in ("ability", "standard_error", "credit", "may_end")
+    )
+    return _stops(rule, torch.stack([each.float() for each in steps]), may_end)[0].numpy()
 
 
 def _stops(rule: StoppingRule, steps: Tensor, may_end: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,13 +4,13 @@ import pandas as pd
 
 from uats_pipeline.base.encoding import as_csv, as_workbook
 from uats_pipeline.exchange.writing import formula, parameter_sheet
-from uats_pipeline.release.booklets import cut_table, module_table
+from uats_pipeline.release.booklets import booklet_tables
 from uats_pipeline.release.release import Release
 
 WORKBOOK = "release.xlsx"
 _CONTENTS = {
     "parameters": "One row per live item. read_bank reads it, and the workbook too.",
-    "statistics": "One row per item, live or not: its status, its exposure in simulated sittings, and its item analysis.",
+    "statistics": "One row per item, live or not, with its status, its simulated exposure and its item analysis.",
     "panels": "One row per item in a module of a multistage panel, in the order in which to ask them.",
     "cuts": "After each route, a student goes to the module whose range holds their ability or their marks so far.",
     "forms": "One row per item of a fixed form, in the order in which to ask them.",
@@ -21,14 +21,12 @@ _CONTENTS = {
 def export_files(release: Release, name: str, statistics: pd.DataFrame) -> dict[str, bytes]:
     """`statistics` has one row per item."""
     tables = {"parameters": parameter_sheet(release.bank), "statistics": statistics}
-    multistage = {design: each for design, each in release.panels.items() if not each.design.is_form}
-    if multistage:
-        tables["panels"] = _by_design({design: module_table(release, design) for design in multistage})
-        tables["cuts"] = _by_design({design: cut_table(release, design) for design in multistage})
-    if forms := {design: each for design, each in release.panels.items() if each.design.is_form}:
-        modules = _by_design({design: module_table(release, design) for design in forms})
-        tables["forms"] = modules.drop(columns=["stage", "module"]).rename(columns={"panel": "form"})
-        tables["raw_scores"] = _by_design({design: each.scores for design, each in forms.items()})
+    booklets = {name: _by_design(table) for name, table in booklet_tables(release).items()}
+    if (modules := booklets.pop("modules", None)) is not None:
+        is_panel = modules["design"].str.contains("-")
+        forms = modules[~is_panel].drop(columns=["stage", "module"]).rename(columns={"panel": "form"})
+        booklets |= {"panels": modules[is_panel], "forms": forms}
+    tables |= {name: booklets[name] for name in _CONTENTS if len(booklets.get(name, []))}
     about = [f"Release {name} of {release.manifest['name']}.", *formula(release.bank)]
     about += [f"{table}: {_CONTENTS[table]}" for table in tables]
     files = {f"{table}.csv": as_csv(rows, "%.9g") for table, rows in tables.items()}
@@ -36,5 +34,5 @@ def export_files(release: Release, name: str, statistics: pd.DataFrame) -> dict[
     return files | {"about.txt": "\n".join([*about, ""]).encode(), WORKBOOK: workbook}
 
 
-def _by_design(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["design"]).reset_index(0).reset_index(drop=True)
+def _by_design(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns={"test": "design"}).set_index("design").reset_index()

@@ -145,7 +145,7 @@ def _checked_steps(table: ParameterColumns, lines: ItemLines) -> np.ndarray:
 
 
 def _step_model(table: ParameterColumns, lines: ItemLines, is_partial: np.ndarray, given: str | None) -> str:
-    is_disordered = (np.diff(lines.intercepts) >= 0).any(1)
+    is_disordered = np.asarray((np.diff(lines.intercepts) >= 0).any(1))
     models = set(lines.step_models[is_partial]) - {""} | {given} - {None}
     if len(models) > 1:
         raise UatsError(

@@ -20,7 +20,7 @@ class BankSource:
     source: str
     scaling: float = 1.0
     partial_credit: StepModel | None = None
-    students: int = 2000
+    students: int = 1000
 
     def __post_init__(self) -> None:
         require_scaling(self.scaling)

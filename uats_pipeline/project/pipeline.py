@@ -6,6 +6,7 @@ from uats_pipeline.project.steps import (
     baseline,
     bundle,
     decisions,
+    dossier,
     folds,
     metrics,
     multistage,
@@ -20,14 +21,15 @@ from uats_pipeline.project.steps import (
     training,
 )
 from uats_pipeline.project.steps.log import RESPONSES
-from uats_pipeline.project.store.names import EVALUATION_PAGE, STOPPING_PAGE
+from uats_pipeline.project.store.names import BANK_PAGE, EVALUATION_PAGE, INDEX_PAGE, STOPPING_PAGE
 
 BANK_REVIEW = Stage(
     "bank_review",
     "Which items to look at before they are used: those that seem miskeyed, weak, misfitting or unfair to a group.",
     "calibration",
     [RESPONSES],
-    [[banks.review]],
+    [[banks.review], [banks.bank_page]],
+    page=BANK_PAGE,
 )
 ITEM_BANKS = Stage(
     "item_banks",
@@ -99,7 +101,7 @@ STOPPING_RULES = Stage(
 )
 EVALUATION_REPORT = Stage(
     "evaluation_report",
-    "The page that says how many questions the recommended test saves, with the evidence and the audit of the data.",
+    "The page for an auditor: how each method did on the test students of the folds, and the audit of the data.",
     "report",
     [METRICS],
     [[pages.evaluation_page]],
@@ -107,7 +109,7 @@ EVALUATION_REPORT = Stage(
 )
 STOPPING_REPORT = Stage(
     "stopping_report",
-    "The page that recommends a stopping rule, and shows what it costs beside its rivals.",
+    "The page on the stopping rule: what it costs in questions and in wrong decisions, beside its rivals.",
     "report",
     [STOPPING_RULES],
     [[pages.stopping_page]],
@@ -132,6 +134,15 @@ RELEASE = Stage(
     ],
     afresh=bundle.standing,
 )
+RELEASE_REPORT = Stage(
+    "release_report",
+    "The page to sign off: the current release's length, precision, decisions, exposure, fairness and changes.",
+    "release",
+    [RELEASE, EVALUATION_REPORT, STOPPING_REPORT],
+    [[dossier.dossier], [pages.release_pages]],
+    page=INDEX_PAGE,
+    afresh=pages.summary,
+)
 
 STAGES = [
     RESPONSES,
@@ -149,4 +160,5 @@ STAGES = [
     STOPPING_REPORT,
     RELEASE_BANK,
     RELEASE,
+    RELEASE_REPORT,
 ]

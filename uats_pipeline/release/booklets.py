@@ -1,19 +1,31 @@
 """A release's panels and forms as a test centre uses them: what to print, and where to send each student next."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
 from uats_pipeline.release.release import Release
 
 
-def module_table(release: Release, design: str) -> pd.DataFrame:
+def booklet_tables(release: Release) -> dict[str, pd.DataFrame]:
+    """Any `modules`, `cuts` and `raw_scores`, with each design's name as the `test`."""
+    parts = defaultdict(list)
+    for design, panels in release.panels.items():
+        parts["modules"].append(_modules(release, design).assign(test=design))
+        name, table = ("cuts", _cuts(release, design)) if panels.scores is None else ("raw_scores", panels.scores)
+        parts[name].append(table.assign(test=design))
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
+
+
+def _modules(release: Release, design: str) -> pd.DataFrame:
     """One row per item in a module: `panel`, `stage`, `module`, `position` and `item_id`."""
     keys = ["panel", "stage", "module"]
     table = release.panels[design].modules.sort_values(keys, kind="stable", ignore_index=True)
     return table.assign(position=table.groupby(keys).cumcount() + 1)[[*keys, "position", "item_id"]]
 
 
-def cut_table(release: Release, design: str) -> pd.DataFrame:
+def _cuts(release: Release, design: str) -> pd.DataFrame:
     """One row per route and next module, without those that no student can reach.
 
     A student goes to the module if their standing is at least `from` and below `below`. Their standing is what

@@ -20,6 +20,11 @@ _FIRST += ["item_rest_high", "median_seconds", "likely_key", "infit", "outfit"]
 def item_sheet(items: pd.DataFrame) -> pd.DataFrame:
     """`bank_review` in the order of the items' numbers, with the classical figures first."""
     table = items[[*_FIRST, *items.columns.drop(_FIRST)]].assign(skills=items["skills"].map("; ".join).astype(str))
+    return in_number_order(table)
+
+
+def in_number_order(table: pd.DataFrame) -> pd.DataFrame:
+    """By `item_id`, so that Q2 comes before Q10."""
     return table.sort_values("item_id", key=lambda ids: ids.str.replace(r"\d+", lambda n: n[0].zfill(20), regex=True))
 
 

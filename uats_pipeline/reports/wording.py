@@ -20,7 +20,6 @@ METRIC_NAMES = {
 }
 PERCENTAGES = ("auc", "accuracy")
 NO_INTERVAL = "no interval"
-_LOOSEST_DIFFICULTY = 3.0
 _NAMES = {"random": "random", "fisher": "Fisher", GIVEN: "Given bank"} | {
     name: entry.title for name, entry in MODEL_ENTRIES.items()
 }
@@ -71,6 +70,10 @@ def length_span(estimate: Estimate) -> str:
     return f"{length(estimate.low)} to {length(estimate.high)}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def in_words(entries: Sequence[object]) -> str:
     """`5`, `5 and 10`, `5, 10 and 20`."""
     texts = [str(entry) for entry in entries]
@@ -79,11 +82,6 @@ def in_words(entries: Sequence[object]) -> str:
 
 def flag_count(review: pd.DataFrame, dif: pd.DataFrame, flag: str) -> int | str:
     return "not tested" if flag == "dif" and dif.empty else int(review[flag].sum())
-
-
-def difficulty(value: float, standard_error: float) -> str:
-    """An item with next to no slope has no difficulty: the formula divides by that slope."""
-    return "undetermined" if standard_error > _LOOSEST_DIFFICULTY else f"{value:z.2f} ± {standard_error:.2f}"
 
 
 def describe_items(reasons: pd.Series, what: str) -> list[str]:

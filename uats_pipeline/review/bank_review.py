@@ -1,17 +1,20 @@
 """The item analysis, and which items to look at first. It rests on a 2PL bank from all students."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.interface import Posterior, ResponseModel
 from uats_pipeline.models.matrix import ResponseMatrix
+from uats_pipeline.models.overall import overall_curves
 from uats_pipeline.review.classical import Form
 from uats_pipeline.review.dependence import Dependence
 from uats_pipeline.review.dif import SIGNIFICANCE, differential_functioning
+from uats_pipeline.review.flags import FLAGS
 from uats_pipeline.review.groups import LEAST_FOR_MODEL
 from uats_pipeline.review.item_fit import fit_items
 from uats_pipeline.review.options import likely_keys, option_tables
@@ -20,15 +23,6 @@ from uats_pipeline.scoring.full_record import for_each_student
 from uats_pipeline.scoring.person_fit import UNUSUAL_BELOW, person_fit
 from uats_pipeline.simulation.batches import Query
 
-FLAGS = {
-    "miskeyed": "Abler students get it wrong more often: discrimination is below 0 by more than its error.",
-    "weak": "It tells little of ability: discrimination is under a third of the median. Check its key too.",
-    "misfitting": "Its data stray from its curve: RMSD above 0.05, with p below 0.001.",
-    "dif": "It works differently between groups: ETS category B or C, with a q-value below 0.05.",
-    "dependent": "Its residuals go with another item's: Q3 is more than 0.2 above the mean, and significantly so.",
-    "extreme": "It earns over 98% of its marks, or under 2%.",
-    "thin": "Fewer than 30 responses, so its parameters lean on the prior.",
-}
 _THIN = 30
 
 
@@ -69,9 +63,9 @@ def is_weak(bank: Bank, compared_with: np.ndarray | slice = slice(None)) -> np.n
     return (slopes < pd.Series(slopes[compared_with]).median() / 3) & ~is_miskeyed(bank.parameters).to_numpy()
 
 
-def unfair_items(dif: pd.DataFrame) -> pd.Series:
+def unfair_rows(dif: pd.DataFrame) -> pd.DataFrame:
     """Among many items some reach category B by chance, which the q-value allows for."""
-    return dif["item_id"][(dif["category"] != "A") & (dif["q_value"] < SIGNIFICANCE)]
+    return dif[(dif["category"] != "A") & (dif["q_value"] < SIGNIFICANCE)]
 
 
 def review_bank(
@@ -99,7 +93,7 @@ def review_bank(
         miskeyed=is_miskeyed(table),
         weak=is_weak(bank),
         misfitting=(table["rmsd"] > 0.05) & (table["fit_p"] < 0.001),
-        dif=ids.isin(unfair_items(dif)).astype("boolean").where(ids.isin(dif["item_id"])),
+        dif=ids.isin(unfair_rows(dif)["item_id"]).astype("boolean").where(ids.isin(dif["item_id"])),
         dependent=ids.isin(dependent),
         extreme=(table["proportion_correct"] - 0.5).abs() > 0.48,
         thin=is_thin,
@@ -120,6 +114,23 @@ def review_bank(
         dimensions=dependence.dimensions,
         test_statistics=pd.DataFrame([summary]),
         students=students.assign(marks=form.totals, unusual=students["person_fit"] < UNUSUAL_BELOW),
+    )
+
+
+def review_without_answers(simulated: BankReview, bank: Bank) -> BankReview:
+    """For answers that were simulated from the bank. They can show nothing of an item, so only its parameters stay."""
+    own = bank.parameters.assign(miskeyed=bank.parameters["discrimination"] < 0)
+    own = own.assign(weak=is_weak(bank) & ~own["miskeyed"], dif=pd.array([None] * len(own), "boolean"))
+    own = own.assign(**dict.fromkeys(FLAGS.keys() - own.columns, False), responses=own["responses"].replace(0, np.nan))
+    table = own[own["item_id"].isin(simulated.bank_review["item_id"])].reindex(columns=simulated.bank_review.columns)
+    abilities = torch.linspace(-3, 3, 13)
+    expected = overall_curves(bank.response_model(), abilities, torch.arange(len(bank)))[0]
+    curves = pd.DataFrame(expected.T.numpy(), own["item_id"], pd.Index(abilities.numpy(), name="ability")).stack()
+    return replace(
+        simulated,
+        bank_review=table.sort_values(["miskeyed", "weak"], ascending=False, kind="stable", ignore_index=True),
+        item_curves=curves.rename("expected").reset_index().assign(attempts=0.0, observed=np.nan),
+        item_pairs=simulated.item_pairs[:0],
     )
 
 

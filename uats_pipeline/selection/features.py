@@ -48,7 +48,7 @@ class CandidateFeatures:
         columns = [
             logit,
             logit.abs(),
-            (gradient.squeeze(2).abs() if gradient.shape[2] == 1 else gradient.norm(dim=-1)) - 1,
+            (gradient.squeeze(2).abs() if gradient.shape[2] == 1 else _squared_length(gradient).sqrt()) - 1,
             quadratic_form(gradient, belief.covariance).sqrt() - 0.5,
             *self._skill_history(sittings, items),
             *(column[:, None].expand_as(logit) for column in of_student),
@@ -61,7 +61,7 @@ class CandidateFeatures:
         """How like the testlet's likest earlier pick each candidate is: in its curve, its direction and its skill."""
         picked_logit, picked_gradient = self._model.linearize(belief.mean, testlet.items)
         product = gradient @ picked_gradient.mT
-        size, picked_size = gradient.square().sum(-1)[..., None], picked_gradient.square().sum(-1)[:, None]
+        size, picked_size = _squared_length(gradient)[..., None], _squared_length(picked_gradient)[:, None]
         distance = (logit[..., None] - picked_logit[:, None]).square() + size + picked_size - 2 * product
         skill, picked_skill = lookup(self._skills[0], items)[..., None], lookup(self._skills[0], testlet.items)[:, None]
         likeness = [
@@ -93,6 +93,10 @@ class CandidateFeatures:
     def _skills_of(self, items: Tensor) -> list[Tensor]:
         """The rarest first. A bank whose items have fewer skills has fewer tensors here."""
         return [lookup(skills, items) for skills in self._skills]
+
+
+def _squared_length(vectors: Tensor) -> Tensor:
+    return vectors.square() @ vectors.new_ones(vectors.shape[-1])
 
 
 def _standardize(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.sittings import Testlet
-from uats_pipeline.models.algebra.small_matrices import diagonals, lookup, outer, quadratic_form
+from uats_pipeline.models.algebra.small_matrices import along, diagonals, lookup, quadratic_form
 from uats_pipeline.models.interface import Posterior
 
 _REFERENCE_ITEMS = 128
@@ -40,14 +40,15 @@ class ExpectedLossReduction:
         weight, direction = self._model.anticipate(belief, items)
         if testlet is not None:
             weight = weight / (1 - weight * quadratic_form(direction, belief.covariance - covariance))
-        gain = weight * quadratic_form(direction, self._payoff(belief, covariance))
+        gain = weight * self._payoff(belief, covariance, direction)
         return gain if self._costs is None else gain / lookup(self._costs, items)
 
-    def _payoff(self, belief: Posterior, covariance: Tensor) -> Tensor:
-        if not self._is_for_answers:
-            return outer(covariance[:, 0]) / VARIANCE_PER_LOG_LOSS
-        weight, direction = self._model.anticipate(belief, self._items)
-        return covariance @ ((direction * (weight * self._shares)[..., None]).mT @ direction) @ covariance / 2
+    def _payoff(self, belief: Posterior, covariance: Tensor, of_items: Tensor) -> Tensor:
+        if self._is_for_answers:
+            weight, direction = self._model.anticipate(belief, self._items)
+            mean = (direction * (weight * self._shares)[..., None]).mT @ direction
+            return quadratic_form(of_items, covariance @ mean @ covariance / 2)
+        return along(of_items, covariance[:, 0] * VARIANCE_PER_LOG_LOSS**-0.5).square_()
 
     def _anticipated(self, belief: Posterior, testlet: Testlet) -> Tensor:
         weight, direction = self._model.anticipate(belief, testlet.items)

@@ -35,6 +35,12 @@ class StructureNetwork(nn.Module):
         for parameter in (self.output.weight, self.of_testlet.weight, *self.zero_edge.parameters()):
             nn.init.zeros_(parameter)
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether every correction is zero, as before training, so that none need be computed."""
+        parts = [self.output.weight, self.of_testlet.weight, *([self.balance.factors] if self.balance else [])]
+        return self.output.weight.device.type == "cpu" and not any(part.any() for part in parts)
+
     def forward(self, features: Tensor, of_testlet: Tensor | None) -> tuple[Tensor, Tensor]:
         """Each candidate's correction (S, K), and the hidden units behind it."""
         first, silu = self.first(features.flatten(0, 1)).unflatten(0, features.shape[:2]), nn.functional.silu
@@ -85,6 +91,9 @@ class UatsSelector:
 
     def scores(self, sittings: Sittings) -> Tensor:
         with torch.no_grad():
+            if self._strong_start and not self._question_cost and self.network.is_silent:
+                gain = self._strong_start(sittings.belief, sittings.pool.items, sittings.testlet)
+                return gain.clamp_(min=1e-30).log_().mul_(_SHARPNESS)
             return scores_of_slots(*self.structure_weights(sittings), sittings.eligible.shape[1])
 
     def structure_weights(self, sittings: Sittings) -> tuple[Tensor, Tensor]:

@@ -54,9 +54,10 @@ class BilevelSearch(Learner):
     def _train_batch(self, batch: ReplayBatch, test_length: int, epoch: int, scale: float) -> Tensor:
         keys = mix(batch.pool.student_keys, salt(f"picks in epoch {epoch}", self.seed))
         sampler = _Sampler(self.selector, uniform(mix(keys, torch.arange(test_length, device=keys.device)[:, None])))
-        test = AdaptiveTest(
-            self.model, sampler, FixedLength(test_length), self.nodes, Constraints(self.constraints.planner)
-        )
+        # Planning whole forms would double the cost, so only validation obeys a blueprint that needs it.
+        planner = self.constraints.planner
+        limits = Constraints(planner if planner and not planner.plans_ahead else None)
+        test = AdaptiveTest(self.model, sampler, FixedLength(test_length), self.nodes, limits)
         losses = []
         for before, _ in pairwise(test.run(batch.pool, batch.answer)):
             nodes = [

@@ -30,8 +30,8 @@ class Training:
 
     def run(self, on_epoch: Callable[[int, float], None] = lambda epoch, loss: None) -> pd.DataFrame:
         """Leave the learner at its best epoch, which may be 0, and return one row per epoch."""
-        learner, settings = self._learner, self._learner.settings
-        while (epoch := len(self._rows)) <= min(settings.max_epochs, self._lowest_epoch + settings.patience):
+        learner = self._learner
+        while (epoch := len(self._rows)) <= self._last_epoch:
             training_loss = learner.train_epoch(self._responses, self._test_length, epoch) if epoch else float("nan")
             verdict = Verdict(float("nan"), float("nan"))
             if self._validation:
@@ -82,6 +82,12 @@ class Training:
             return verdict.loss < self._rows[0][2]
         difference, error, _ = paired_difference(verdict.by_student, self._untrained)
         return difference < -(self._learner.goal.margin and self._learner.goal.margin * error)
+
+    @property
+    def _last_epoch(self) -> int:
+        """A training that has never beaten its start is going nowhere, and gets half the patience."""
+        settings, lowest = self._learner.settings, self._lowest_epoch
+        return min(settings.max_epochs, lowest + settings.patience if lowest else -(-settings.patience // 2))
 
     @property
     def _best_epoch(self) -> int:

@@ -14,7 +14,7 @@ from uats_pipeline.administration.loop import AdaptiveTest
 from uats_pipeline.administration.sittings import Sittings
 from uats_pipeline.evaluation.metrics import log_losses, on_binary_items, placements
 from uats_pipeline.evaluation.scores import ScoredTests, Targets, score_split
-from uats_pipeline.models.algebra.small_matrices import times
+from uats_pipeline.models.algebra.small_matrices import along
 from uats_pipeline.models.interface import Posterior
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.scoring.full_form import FullForm, PassMark
@@ -159,7 +159,7 @@ class Score(Goal):
         """The overall ability and its variance after each candidate's answer alone, by regression on that answer."""
         model = self._model
         (weight, direction), expected = model.anticipate(belief, items), model.predict(belief, items)
-        reach = times(direction, belief.covariance[:, 0]) * weight.sqrt()
+        reach = along(direction, belief.covariance[:, 0]) * weight.sqrt()
         variance = expected * (1 - expected)
         if model.has_partial_credit:
             shares = model.mark_curves(belief.mean, items).shares.permute(1, 2, 0)

@@ -11,7 +11,7 @@ _MAY_BE_ZERO = ("max_epochs", "question_cost")
 @dataclass(frozen=True)
 class TrainingSettings:
     """Attributes:
-    patience: Stop after this many epochs with no gain on validation students.
+    patience: Stop after this many epochs with no gain on validation students, or after half as many if there has been none.
     epoch_students: In a larger log, each epoch is a fresh sample of this many training students.
     """
 
@@ -49,7 +49,7 @@ class UatsSettings(BilevelSettings):
 
     learning_rate: float = 5e-4
     max_epochs: int = 15
-    patience: int = 4
+    patience: int = 3
     start: Literal["strong", "blank"] = "strong"
     shortlist: int = 32
     question_cost: float = 0.0
@@ -60,6 +60,7 @@ class TestletSettings(UatsSettings):
     learning_rate: float = 2e-3
     max_epochs: int = 6
     patience: int = 2
+    epoch_students: int = 1024
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from uats_pipeline.administration.constraints.conditions import Attributes, describe
-from uats_pipeline.administration.constraints.settings import ConstraintSettings, ContentBound, ItemSets
+from uats_pipeline.administration.constraints.settings import ConstraintSettings, ContentBound, ItemSets, amount
 from uats_pipeline.errors import UatsError, listed
 
 TOLERANCE = 1e-6
@@ -182,12 +182,6 @@ def require_known_values(items: pd.DataFrame, settings: ConstraintSettings) -> N
         attributes.require_values(condition)
     for column in (column for column in settings.columns if attributes.cells(column).empty):
         raise UatsError(f"A constraint names the attribute '{column}', which is empty for every item.")
-
-
-def amount(low: float, high: float) -> str:
-    if low == high:
-        return f"exactly {low:g}"
-    return f"at least {low:g}" if high == np.inf else f"at most {high:g}" if low == -np.inf else f"{low:g} to {high:g}"
 
 
 def _as_bytes(part: object) -> bytes:

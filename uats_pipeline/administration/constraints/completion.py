@@ -164,4 +164,5 @@ class Completion:
         """Whether the form has more of the set that the student is in, (S,)."""
         if not (sets := self.planner.rules.sets):
             return torch.zeros_like(self.standing, dtype=torch.bool)
-        return ((sets.of[self.plan.open_items] == self.current_set) & (self.current_set != sets.none)).any(1)
+        of_places = sets.of[self.plan.open_items]
+        return ((of_places == self.current_set) & (of_places != sets.none)).any(1)

@@ -1,5 +1,6 @@
 """The constraints that a test must obey. This module loads no torch, so that settings can be checked quickly."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -7,6 +8,14 @@ from uats_pipeline.administration.constraints.conditions import Where, describe,
 from uats_pipeline.errors import UatsError
 
 MAX_TOP_K = 20
+
+
+def amount(low: float, high: float) -> str:
+    if low == high:
+        return f"exactly {low:g}"
+    return (
+        f"at least {low:g}" if high == math.inf else f"at most {high:g}" if low == -math.inf else f"{low:g} to {high:g}"
+    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The ops that run a stage's steps. None does work that is stored and current, or stores what fails a check."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from inspect import getdoc
 from typing import Any
@@ -9,14 +9,15 @@ from typing import Any
 import dagster as dg
 
 from uats_pipeline.defs.assets.source import observation
-from uats_pipeline.defs.naming import asset_key, mapping_key
+from uats_pipeline.defs.naming import asset_key, job_name, mapping_key
 from uats_pipeline.defs.resources.compute import GPU_POOL, GPU_QUEUE, Compute
 from uats_pipeline.defs.resources.storage import NO_VALUES, Storage
 from uats_pipeline.errors import UatsError
+from uats_pipeline.project.crew import Crew
 from uats_pipeline.project.plan import stages
 from uats_pipeline.project.settings.dataset import Dataset
 from uats_pipeline.project.settings.resources import ResourceSettings
-from uats_pipeline.project.step import Stage, Step, StepKind
+from uats_pipeline.project.step import Stage, Step, StepKind, Until
 from uats_pipeline.project.store.results import OutdatedError, Results
 from uats_pipeline.project.work import Work
 
@@ -28,6 +29,8 @@ class StageOps:
     dataset: Dataset
     stage: Stage
     resources: ResourceSettings
+    until: Until
+    is_standalone: bool
 
     @property
     def key(self) -> dg.AssetKey:
@@ -61,13 +64,20 @@ class StageOps:
             out=dg.DynamicOut(dg.Nothing, io_manager_key=NO_VALUES),
             description="Finds the steps of the next op that are out of date.",
         )
-        def listing(uats_storage: Storage, uats_compute: Compute) -> Iterator[dg.DynamicOutput[None]]:
+        def listing(
+            context: dg.OpExecutionContext, uats_storage: Storage, uats_compute: Compute
+        ) -> Iterator[dg.DynamicOutput[None]]:
             with self.results(uats_storage, uats_compute) as results:
                 steps = kind.steps(self.dataset.settings)
                 for step in steps:
                     # An input that is missing is reported here once, and not by every step.
                     results.fingerprint(step)
-                outdated = [step for step in steps if not results.is_current(step)]
+                # One that a helper has done already still gets its op, so that the run's page shows it.
+                outdated = [
+                    step
+                    for step in steps
+                    if not results.is_current(step) or results[step].stamp.get("run") == context.run_id
+                ]
             yield from (dg.DynamicOutput(None, mapping_key(step)) for step in outdated)
 
         return listing
@@ -80,8 +90,11 @@ class StageOps:
             description=str(getdoc(kind.work)).splitlines()[0],
         )
         def running(context: dg.OpExecutionContext, uats_storage: Storage, uats_compute: Compute) -> Iterator[Any]:
-            with self.results(uats_storage, uats_compute) as results:
+            crew = self._crew(context, uats_storage, uats_compute)
+            with self.results(uats_storage, uats_compute) as results, ExitStack() as turn:
                 step = self._find(kind, context.get_mapping_key())
+                for level, text in turn.enter_context(crew.turn_of(step)) if crew else []:
+                    context.log.log(level, text)
                 if not results.is_current(step):
                     work = Work(results, step, uats_compute.device, context.log)
                     work.notes["run"] = context.run_id
@@ -100,6 +113,30 @@ class StageOps:
 
         return running
 
+    def _crew(self, context: dg.OpExecutionContext, storage: Storage, compute: Compute) -> Crew | None:
+        """Only for a run that trains, on the CPU, under an executor that is known to use a single process."""
+        name = self.dataset.name
+        if name not in compute.crews:
+            is_in_one_process = self.resources.runs_in_one_process and (
+                self.is_standalone or context.job_name == job_name(name)
+            )
+            plan = context.run.execution_plan_snapshot_id if is_in_one_process else None
+            planned = context.instance.get_execution_plan_snapshot(plan).step_keys_to_execute if plan else []
+            chosen = [
+                stage
+                for stage in stages(self.until)
+                if f"{asset_key(name, stage.name).to_python_identifier()}.record" in planned
+            ]
+            steps, crew = [step for stage in chosen for step in stage.steps(self.dataset.settings)], None
+            wants_help = self.resources.compute.parallel_steps == "auto" and any(step.kind.trains for step in steps)
+            if wants_help and _is_on_cpu(compute.device):
+                crew = Crew(
+                    lambda: Results(storage.store(self.dataset), self.dataset, compute.threads), steps, context.run_id
+                )
+                crew.grow()
+            compute.crews[name] = crew
+        return compute.crews[name]
+
     def _find(self, kind: StepKind[...], key: str | None) -> Step:
         for step in kind.steps(self.dataset.settings):
             if key in (None, mapping_key(step)):
@@ -117,6 +154,12 @@ class StageOps:
     def _remedy(self, step: Step) -> str:
         stage = next(stage for stage in stages() if step.kind in stage.kinds)
         return f"Materialize {self.dataset.name}/{stage.name} first, or choose Materialize unsynced."
+
+
+def _is_on_cpu(device: str) -> bool:
+    import torch
+
+    return device == "cpu" or (device == "auto" and not torch.cuda.is_available())
 
 
 def waiting_for(inputs: Sequence[Any]) -> dict[str, Any]:

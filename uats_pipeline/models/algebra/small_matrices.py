@@ -18,6 +18,13 @@ def times(matrices: Tensor, vectors: Tensor) -> Tensor:
     return (matrices * vectors[..., None, :]).sum(-1)
 
 
+def along(vectors: Tensor, direction: Tensor) -> Tensor:
+    """The product of each of a student's vectors (S or 1, K, D) with that student's direction (S, D)."""
+    if direction.shape[1] == 1:
+        return vectors[..., 0] * direction
+    return direction @ vectors[0].T if len(vectors) == 1 else (direction[:, None] @ vectors.mT)[:, 0]
+
+
 def diagonals(matrices: Tensor) -> Tensor:
     return matrices.diagonal(dim1=-2, dim2=-1)
 
@@ -28,7 +35,8 @@ def quadratic_form(vectors: Tensor, matrices: Tensor) -> Tensor:
         return vectors[..., 0].square() * matrices[:, 0]
     if len(vectors) == 1 and len(matrices) > matrices.shape[-1]:
         return matrices.flatten(1) @ outer(vectors[0]).flatten(1).T
-    return (vectors @ matrices).mul_(vectors).sum(-1)
+    # Over so short an axis, a product is several times faster than `sum`.
+    return (vectors @ matrices).mul_(vectors) @ matrices.new_ones(matrices.shape[-1])
 
 
 def inverses(matrices: Tensor) -> Tensor:

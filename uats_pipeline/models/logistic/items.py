@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, logsigmoid
 
-from uats_pipeline.models.algebra.small_matrices import lookup, quadratic_form
+from uats_pipeline.models.algebra.small_matrices import along, lookup, quadratic_form
 from uats_pipeline.models.interface import Posterior
 from uats_pipeline.models.logistic.parameters import edited_weights
 from uats_pipeline.models.marks.curves import StepCurve
@@ -61,8 +61,7 @@ class LogisticItems:
             slope = lookup(self._slope, items)
             return torch.addcmul(intercept, slope, ability), slope.unsqueeze(2)
         loadings = embedding(items, self._loadings)
-        product = ability @ loadings[0].T if len(items) == 1 else (ability[:, None] @ loadings.mT)[:, 0]
-        return product + intercept, loadings
+        return along(loadings, ability) + intercept, loadings
 
 
 def log_chances(logit: Tensor, guessing: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Where things run and are stored, as in `resources/NAME.yaml`. Secrets come from the environment, never from here."""
 
 import os
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -27,8 +28,8 @@ class ComputeSettings(Settings):
     """Results depend on `threads`, so its default is the same on every machine and under every executor."""
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    parallel_steps: int = Field(1, ge=1, le=256)
-    threads: int = Field(2, ge=1, le=256)
+    parallel_steps: Literal["auto"] | Annotated[int, Field(ge=1, le=256)] = "auto"
+    threads: int = Field(1, ge=1, le=256)
 
 
 class CelerySettings(Settings):
@@ -56,3 +57,8 @@ class ResourceSettings(Settings):
     storage: StorageSettings = StorageSettings()
     compute: ComputeSettings = ComputeSettings()
     celery: CelerySettings | None = None
+
+    @property
+    def runs_in_one_process(self) -> bool:
+        """As far as Dagster knows. Under `auto`, that process has helpers."""
+        return not self.celery and self.compute.parallel_steps in ("auto", 1)

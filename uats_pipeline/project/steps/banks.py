@@ -12,6 +12,7 @@ from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.linkage import describe_unlinked
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.models.registry import MODEL_ENTRIES
+from uats_pipeline.project.publishing import is_published, publish
 from uats_pipeline.project.settings.dataset import DatasetSettings, structure_choices
 from uats_pipeline.project.settings.methods import scored_models
 from uats_pipeline.project.step import step
@@ -19,13 +20,14 @@ from uats_pipeline.project.steps.folds import folds, in_role, protocol
 from uats_pipeline.project.steps.log import log
 from uats_pipeline.project.steps.support import inputs
 from uats_pipeline.project.steps.support.fitting import calibrated, convergence_check, searched
-from uats_pipeline.project.store.names import BANK_REVIEW
+from uats_pipeline.project.store.names import BANK_PAGE, BANK_REVIEW
 from uats_pipeline.project.work import Product, Work
 from uats_pipeline.release.packing import pack_bank
 from uats_pipeline.reports.evaluation.bank_charts import information_and_ability, item_parameters
 from uats_pipeline.reports.item_analysis import describe_test, item_sheet
 from uats_pipeline.reports.wording import describe_miskeyed, flag_count
-from uats_pipeline.review.bank_review import FLAGS, review_bank
+from uats_pipeline.review.bank_review import review_bank, review_without_answers
+from uats_pipeline.review.flags import FLAGS
 from uats_pipeline.simulation.query import query_flags
 from uats_pipeline.training.validation import Validation
 
@@ -89,9 +91,11 @@ def review(work: Work) -> Product:
         work.log.warning(unlinked)
     # Fitted here, because the dataset's own models need not include the 2PL.
     reviewed = review_bank(responses, calibrated(work, responses, "2pl"), inputs.groups(work), inputs.details(work))
+    if (given := inputs.given(work)) and inputs.is_simulated(work):
+        reviewed = review_without_answers(reviewed, given.bank)
     flagged = {flag: flag_count(reviewed.bank_review, reviewed.dif, flag) for flag in FLAGS}
     if miskeyed := reviewed.bank_review.query("miskeyed")["item_id"].tolist():
-        work.log.warning(f"{describe_miskeyed(miskeyed)}. See the report's bank review.")
+        work.log.warning(f"{describe_miskeyed(miskeyed)}. See bank.html.")
     files: dict[str, Content] = {f"{name}.parquet": table for name, table in vars(reviewed).items()}
     files["item_analysis.csv"] = item_sheet(reviewed.bank_review)
     if len(reviewed.options):
@@ -105,6 +109,13 @@ def review(work: Work) -> Product:
             "information_and_ability": partial(information_and_ability, scale=reviewed.scale),
         },
     )
+
+
+@step("bank_report", after=[log(), review()], still_holds=lambda stored: is_published(stored.store, BANK_PAGE))
+def bank_page(work: Work) -> Product:
+    """One self-contained HTML page with every item's statistics, curve, options and flags. It shows the keys."""
+    publish(work.store, [BANK_PAGE])
+    return Product({})
 
 
 def _fitted(work: Work, model: str, responses: ResponseMatrix, fold: int | None) -> Bank:

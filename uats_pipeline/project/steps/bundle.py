@@ -253,12 +253,6 @@ def _describe_aim(release: Release) -> list[str]:
         lines.append(f"The pass mark is {passing['marks']:g} of the full form's {passing['max_marks']:g} marks.")
         if cat["stopping"]["rule"] == PASS_MARK:
             lines[-1] += f" It stops when a pass or a fail is {100 * cat['stopping']['confidence']:g}% probable."
-        lines.append(
-            "On simulated students it asks {mean:.1f} questions on average, with a classification accuracy of "
-            "{accuracy:.1%} and a consistency of {consistency:.1%}.".format(
-                **manifest["lengths"][CAT], **manifest["simulated_classification"]
-            )
-        )
     return lines
 
 

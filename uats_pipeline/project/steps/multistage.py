@@ -42,6 +42,7 @@ from uats_pipeline.scoring.full_record import full_record_abilities
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.simulation.exposure import exposure_statistics
 from uats_pipeline.simulation.replay import Replay
+from uats_pipeline.stopping.fixed_length import FixedLength
 from uats_pipeline.training.bilevel import uats_search
 from uats_pipeline.training.early_stopping import Training
 
@@ -201,7 +202,7 @@ def sizes(work: Work, fold: int) -> Product:
     """One row per test student, selector and testlet size, with the squared error of ability.
 
     The network has no unit for a node, so the one that was trained for the first design serves every size.
-    There is no exposure cap, which would have to be fitted to each.
+    As in the paper's experiment, there are no constraints.
     """
     model = work.settings.panel_model
     stored, training = Fold(work, fold, model), testlets(work.settings.designs[0], fold, model)
@@ -216,11 +217,8 @@ def sizes(work: Work, fold: int) -> Product:
     tables = []
     for name, selector in selectors.items():
         for size in (size for size in _TESTLET_SIZES if size <= stored.test_length):
-            last = (
-                students.run(stored.test(selector, size, is_capped=False))
-                .traces.groupby("student_id")["ability"]
-                .last()
-            )
+            test = AdaptiveTest(stored.context.model, selector, FixedLength(stored.test_length), size)
+            last = students.run(test).traces.groupby("student_id")["ability"].last()
             errors = (last - truth[last.index]) ** 2
             tables.append(errors.rename("squared_error").reset_index().assign(selector=name, size=size))
     table = pd.concat(tables, ignore_index=True)

@@ -30,6 +30,7 @@ from uats_pipeline.release.retraining.carrying import (
     start_from,
 )
 from uats_pipeline.release.retraining.ledger import ledger_of
+from uats_pipeline.review.bank_review import is_miskeyed
 from uats_pipeline.scoring.omissions import is_fixed_form
 from uats_pipeline.scoring.skills import SkillScores
 
@@ -67,9 +68,10 @@ def release_bank(work: Work) -> Product:
         inventory, is_carried = succession.inventory, not succession.is_another_test
     if not is_carried:
         fit = partial(calibrated, work, model=model, **structure)
-        inventory = fit_anew(
-            evidence, fit, partial(calibrated, work, model="2pl"), are_groups_equivalent=settings.equivalent_groups
-        )
+        # Judged on everyone, as the review is, so that no item which bank.html calls miskeyed is released.
+        reviewed = calibrated(work, inputs.everyone(work), "2pl").parameters
+        miskeyed = reviewed["item_id"][is_miskeyed(reviewed)]
+        inventory = fit_anew(evidence, fit, miskeyed, are_groups_equivalent=settings.equivalent_groups)
         if base.name and not succession:
             succession = link_anew(inventory, evidence, base.inventory, enough)
             inventory = succession.inventory

@@ -54,7 +54,12 @@ def mastery(work: Work) -> Product:
     study = study_mastery(by_fold, work.settings.mastery, work.settings.seed, can_rank=can_rank)
     files = _files(study) | {"summary.json": study.summary | facts}
     return Product(
-        files | {"decisions.parquet": study.decisions, "priors.parquet": study.priors},
+        files
+        | {
+            "decisions.parquet": study.decisions,
+            "priors.parquet": study.priors,
+            "by_confidence.parquet": study.by_confidence,
+        },
         study.decisions,
         facts | {"rules": study.rules},
     )
@@ -92,11 +97,13 @@ def stopping_rules(work: Work) -> Product:
     run = {"name": work.dataset_name, "is_simulated": inputs.is_simulated(work), "test_length": length}
     run |= {
         "stopping": asdict(work.settings.stopping),
+        "is_exam": protocol(work).is_complete or bool(inputs.given(work)),
         "log": own.record("summary"),
         "simulated": paper.record("summary"),
     }
     files: dict[str, Content] = {"variable_length.parquet": table, "run.json": run}
     files |= {f"{name}.parquet": paper.raw(f"{name}.parquet") for name in ("paper_curves", "paper_table")}
+    files["by_confidence.parquet"] = own.raw("by_confidence.parquet")
     for study, stored in (("simulated", paper), ("log", own)):
         files |= {f"{study}_{name}.parquet": stored.raw(f"{name}.parquet") for name in ("rules", "lengths")}
     return Product(files, table, {"rules": table})

@@ -61,7 +61,7 @@ def code_version(*roots: Address) -> str:
 
 def package_version() -> str:
     """Of every byte of the package, which is quicker to find than any step's version."""
-    files = sorted(path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".html"))
+    files = sorted(path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".html", ".css", ".js"))
     return fingerprint(_digest(files), *map(_version, (*_NUMERICAL_LIBRARIES, *_OTHER_LIBRARIES.values())))
 
 
@@ -91,7 +91,7 @@ class _Module:
 def _code(module: str, name: str | None) -> _Code:
     parsed = _parsed(module)
     if name is None:
-        templates = sorted(_path(module).glob("templates/*.html"))
+        templates = sorted(_path(module).glob("templates/*"))
         return _Code(_digest(templates), [(module, each) for each in parsed.statements if each])
     if name not in parsed.statements:
         return _Code("", [parsed.imports.get(name, (f"{module}.{name}", None))])

@@ -2,6 +2,6 @@
 
 LOG, METRICS, STOPPING_RULES = "responses", "metrics", "stopping/rules"
 BASELINE, BUNDLE = "release/baseline", "release/bundle"
-EVALUATION_PAGE, STOPPING_PAGE = "evaluation.html", "stopping.html"
+INDEX_PAGE, BANK_PAGE, EVALUATION_PAGE, STOPPING_PAGE = "index.html", "bank.html", "evaluation.html", "stopping.html"
 BANK_REVIEW = "bank_review"
 GIVEN_BANK = "given_bank/"

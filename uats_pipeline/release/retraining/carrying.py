@@ -20,7 +20,6 @@ from uats_pipeline.release.inventory import Inventory
 from uats_pipeline.release.retraining.diagnosis import LINK_CHECK, check_answers
 from uats_pipeline.release.retraining.linking import LEAST_COMMON, link
 from uats_pipeline.release.retraining.review import review_items
-from uats_pipeline.review.bank_review import is_miskeyed
 
 
 @dataclass(frozen=True)
@@ -71,16 +70,16 @@ class Succession:
 def fit_anew(
     evidence: Evidence,
     fit: Callable[[ResponseMatrix], Bank],
-    fit_2pl: Callable[[ResponseMatrix], Bank],
+    miskeyed: pd.Series,
     *,
     are_groups_equivalent: bool,
 ) -> Inventory:
-    """Every item is live that was answered, is on the one scale and does not look miskeyed."""
+    """Every item is live that was answered, is on the one scale and is not among the `miskeyed`."""
     students = evidence.students
     ids, is_answered = students.item_table["item_id"], students.is_answered
     is_linked = is_answered if are_groups_equivalent else _one_scale(students)
     linked = students.of_items(is_linked)
-    is_faulty = is_miskeyed(fit_2pl(linked).parameters).to_numpy()
+    is_faulty = linked.item_table["item_id"].isin(miskeyed).to_numpy()
     reasons = pd.Series(np.select([is_linked, is_answered], ["", why.UNLINKED], why.UNANSWERED), ids)
     reasons[linked.item_table["item_id"][is_faulty]] = why.MISKEYED
     return _inventory(evidence.items, reasons, evidence.seconds, fit(linked.of_items(~is_faulty)), evidence.excluded)

@@ -6,7 +6,7 @@ import pandas as pd
 from uats_pipeline.models.bank import Bank
 from uats_pipeline.models.matrix import ResponseMatrix
 from uats_pipeline.release.inventory import EXTREME, MISKEYED, TOO_FEW, UNFAIR, WEAK
-from uats_pipeline.review.bank_review import is_miskeyed, is_weak, unfair_items
+from uats_pipeline.review.bank_review import is_miskeyed, is_weak, unfair_rows
 from uats_pipeline.review.dif import differential_functioning
 from uats_pipeline.scoring.full_record import full_record_abilities
 
@@ -40,4 +40,4 @@ def _very_unfair(bank: Bank, students: ResponseMatrix, groups: pd.Series) -> lis
     if groups.cat.categories.size < 2 or not len(students.item):
         return []
     dif = differential_functioning(students, full_record_abilities(bank.response_model(), students)[0], groups)
-    return unfair_items(dif[dif["category"] == "C"]).tolist()
+    return unfair_rows(dif[dif["category"] == "C"])["item_id"].tolist()

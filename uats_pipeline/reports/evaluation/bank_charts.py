@@ -1,11 +1,9 @@
 """Charts of a bank's items. Each function draws on the axes that it is given."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.special import expit
 
-from uats_pipeline.reports.drawing import COLOURS, GREY
+from uats_pipeline.reports.drawing import GREY
 
 _MOST_POINTS = 1000
 
@@ -22,22 +20,3 @@ def information_and_ability(axes: Axes, scale: pd.DataFrame) -> None:
     axes.plot(scale["ability"], scale["information"], label="Information")
     axes.set(xlabel="Ability", ylabel="Test information", xlim=(-4, 4), ylim=(0, None))
     axes.legend()
-
-
-def characteristic_curve(axes: Axes, item: pd.Series, bands: pd.DataFrame) -> None:
-    if pd.notna(item.get("step_1")):
-        axes.plot(bands["ability"], bands["expected"])
-    else:
-        ability = np.linspace(-3, 3, 41)
-        axes.plot(ability, expit(item["discrimination"] * (ability - item["difficulty"])))
-    axes.scatter(
-        bands["ability"], bands["observed"], s=8 + 50 * bands["attempts"] / bands["attempts"].max(), color=COLOURS[1]
-    )
-    axes.set(
-        xlabel="Ability",
-        ylabel="Share of marks",
-        xlim=(-3, 3),
-        ylim=(-0.04, 1.04),
-        xticks=[-2, 0, 2],
-        yticks=[0, 0.5, 1],
-    )

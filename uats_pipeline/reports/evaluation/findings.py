@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 
+import pandas as pd
+
 from uats_pipeline.evaluation.methods import RECOMMENDED, Method
 from uats_pipeline.reports.evaluation.tables import Estimate, EvaluationTables
 from uats_pipeline.reports.wording import (
-    describe_miskeyed,
+    counted,
     figure,
     in_words,
     length,
@@ -24,22 +26,25 @@ class Findings:
     details: list[str]
 
 
+def describe_choices(tables: EvaluationTables) -> str:
+    picks = [f"{method_name(method)} in {counted(folds, 'fold')}" for method, folds in _chosen(tables).items()]
+    return f"Validation students chose {in_words(picks)}."
+
+
+def _chosen(tables: EvaluationTables) -> pd.Series:
+    rows = tables.choices.query("chosen")[list(Method._fields)]
+    return rows.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+
+
 def findings(tables: EvaluationTables) -> Findings:
-    chosen = (
-        tables.choices.query("chosen")[list(Method._fields)]
-        .value_counts(sort=False)
-        .sort_values(ascending=False, kind="stable")
-    )
-    picks = [f"{method_name(method)} in {folds} fold{'s' * (folds > 1)}" for method, folds in chosen.items()]
-    details = [f"Validation students recommend {in_words(picks)}."]
-    is_standard, measure = list(chosen.index) == [tables.reference], tables.measure
+    is_standard, measure = list(_chosen(tables).index) == [tables.reference], tables.measure
     headlines = [_questions_saved(tables, measure, is_standard)]
     if tables.run["settings"].get("cost") == "seconds" and not is_standard:
         headlines = [*_minutes_saved(tables), *headlines]
     if tables.sections["decisions"]:
         of_decision = _decision(tables)
         headlines = of_decision + headlines if tables.run["settings"]["goal"] == "decision" else headlines + of_decision
-    details += headlines[1:]
+    details = headlines[1:]
     if tables.reference in tables.methods and not is_standard:
         details.append(_comparison(tables, "the recommended test", RECOMMENDED, tables.reference))
     if tables.steps and not is_standard:
@@ -53,8 +58,6 @@ def findings(tables: EvaluationTables) -> Findings:
         details.append(_questions_saved(tables, other, is_standard))
     if {tables.reference, random := tables.reference._replace(selector="random")} <= set(tables.methods):
         details.append(_comparison(tables, method_name(tables.reference), tables.reference, random))
-    if miskeyed := tables.bank_review.query("miskeyed")["item_id"].tolist():
-        details.append(f"{describe_miskeyed(miskeyed)}: see the bank review.")
     return Findings(headlines[0], details)
 
 

@@ -81,8 +81,10 @@ class Multistage:
         return table[(table["design"] == design) & (table["fold"] == self.designs.loc[design, "fold"])]
 
     def route_shares(self, design: str) -> pd.Series:
-        routes = self.tables.get("routes", pd.DataFrame(columns=["design", "route", "students"]))
-        students = routes[routes["design"] == design].groupby("route")["students"].sum()
+        """In the first panel of that fold."""
+        if "routes" not in self.tables:
+            return pd.Series()
+        students = self.of_design("routes", design).query("panel == 1").groupby("route")["students"].sum()
         return students / students.sum()
 
     @property

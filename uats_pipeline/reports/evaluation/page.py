@@ -6,13 +6,12 @@ from functools import partial
 from uats_pipeline.evaluation import intervals
 from uats_pipeline.evaluation.methods import RECOMMENDED, Method
 from uats_pipeline.reports.evaluation import bank_charts, charts, multistage_charts, paper
-from uats_pipeline.reports.evaluation.findings import findings
+from uats_pipeline.reports.evaluation.findings import describe_choices, findings
 from uats_pipeline.reports.evaluation.multistage import Multistage
 from uats_pipeline.reports.evaluation.tables import Estimate, EvaluationTables, of_method
 from uats_pipeline.reports.rendering import render
 from uats_pipeline.reports.wording import METRIC_NAMES
 from uats_pipeline.review import groups
-from uats_pipeline.review.bank_review import FLAGS
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.training.registry import LEARNERS, UNTRAINED
 
@@ -39,7 +38,7 @@ def render_evaluation(tables: EvaluationTables) -> str:
         stability=paper.stability,
         error_ratio_per_step=paper.error_ratio_per_step,
         estimate=Estimate,
-        flags={flag: meaning for flag, meaning in FLAGS.items() if flag in tables.bank_review},
+        choices=describe_choices(tables),
         least_group=groups.LEAST_STUDENTS,
         least_for_interval=intervals.LEAST_STUDENTS,
         steps=tables.steps,

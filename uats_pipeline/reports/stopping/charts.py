@@ -36,7 +36,14 @@ def length_against_error(axes: Axes, rules: pd.DataFrame, column: str, with_no_q
         axes.plot(
             rows["questions"], rows[column], _MARKERS[rule] + line, markersize=4, linewidth=1, label=RULE_NAMES[rule]
         )
-    axes.plot(rules["questions"].iloc[0], rules[column].iloc[0], "*", color="black", markersize=12, label="Recommended")
+    axes.plot(
+        rules["questions"].iloc[0],
+        rules[column].iloc[0],
+        "*",
+        color="black",
+        markersize=12,
+        label=RULE_NAMES["recommended"],
+    )
     if with_no_questions is not None:
         axes.axhline(with_no_questions, color=GREY, linestyle="--", linewidth=1, label="No questions")
     if column == "wrong":

@@ -1,13 +1,15 @@
 """The stopping report's result in plain words."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from uats_pipeline.reports.evaluation.findings import Findings
+from uats_pipeline.reports.release.dossier import Dossier
+from uats_pipeline.reports.release.summary import describe_decision, describe_rule
 from uats_pipeline.reports.stopping.tables import StoppingTables
 from uats_pipeline.reports.wording import share
 
 RULE_NAMES = {
-    "recommended": "Recommended",
+    "recommended": "Each fold's choice",
     "confidence": "Confidence",
     "fixed_length": "Fixed length",
     "in_a_row": "Right in a row",
@@ -19,49 +21,78 @@ RULE_NAMES = {
 }
 
 
-def stopping_findings(tables: StoppingTables) -> Findings:
-    log, rule = tables.run["log"], tables.log_rules.iloc[0]
-    confidences = sorted({fold["confidence"] for fold in log["folds"]})
-    sure = " to ".join(dict.fromkeys(f"{value:.0%}" for value in (confidences[0], confidences[-1])))
-    headline = f"Stop practice in a skill when mastery, or its absence, is {sure} probable."
-    details = []
-    if log["judged"]:
-        # Where most sequences run into the horizon, their mean length is the horizon's and not the rule's.
-        cost = (
-            f"In {share(rule['never_stop'], 0)} of sequences that takes more than the {log['horizon']} questions that "
-            "are judged here. With that limit,"
-            if rule["never_stop"] > 0.5
-            else f"That takes {rule['questions']:.1f} questions on average, and"
-        )
-        headline += (
-            f" {cost} later answers contradict "
-            f"{share(rule['wrong'], 0)} of its decisions, "
-            f"against {share(log['wrong_with_no_questions'], 0)} with no questions."
-        )
-        measure = "an accuracy" if log["cut_on"] == "accuracy" else "a mean score Z"
+@dataclass(frozen=True)
+class Verdict:
+    """One rule in plain words. A `warning` says not to use it."""
+
+    headline: str
+    details: list[str]
+    warning: str | None = None
+
+
+def leads_with_the_test(tables: StoppingTables, dossier: Dossier | None) -> bool:
+    """An exam does. A log of practice, which has skills or an order and is no form, leads with mastery."""
+    if dossier is None:
+        return False
+    log, is_form = tables.run["log"], tables.run.get("is_exam") or dossier.manifest.get("fixed_form")
+    return is_form or dossier.cat["stopping"]["rule"] != "fixed_length" or not (log["has_skills"] or log["is_ordered"])
+
+
+def ending_the_test(dossier: Dossier) -> Verdict:
+    evidence, figures, details, warning = dossier.evidence, dossier.figures, [], None
+    if figures["shortest"] < figures["longest"]:
         details.append(
-            f"Those figures are from the {log['judged']:,} of {log['sequences']:,} sequences that are long enough to "
-            f"judge after up to {log['horizon']} questions. Mastery is {measure} of {log['cut']:g} or more, which "
-            f"{share(log['base_rate'])} of them reach."
+            f"In simulation it asks from {figures['shortest']} to {figures['longest']} questions, and "
+            f"{figures['questions']:.1f} on average."
         )
-        if rule["wrong"] > log["wrong_with_no_questions"] - 0.01:
-            details.append("On this log the rule does little or no better than deciding from the base rate alone.")
-    else:
-        details.append("No sequence of this log is long enough to judge a decision by later answers.")
-    if rule["censored"]:
-        details.append(f"Of all sequences, {share(rule['censored'])} end before the rule stops, and are censored.")
-    if log["can_rank"] and log["against"]["both"]:
-        details.append(f"On this log, {contrast(log['against']['both'])}")
-    details.append(f"On simulated students, {contrast(tables.run['simulated']['against']['both'])}")
-    chosen = sum(fold["was_chosen"] for fold in log["folds"])
     details.append(
-        f"Validation students chose the confidence in {chosen} of {len(log['folds'])} folds, as the lowest that is "
-        "clearly no more often wrong than the paper's rule, or else the least often wrong. "
-        "A higher mastery.confidence trades questions for fewer errors."
-        if chosen
-        else "The confidence is the one set, or else the usual 90%: validation students could not choose it."
+        describe_decision(dossier) or "It makes no pass decision, so it has no wrong ones. To decide, set pass_mark."
     )
-    return Findings(headline, details)
+    if evidence and "decisions" in evidence.tables:
+        details.append(
+            f"Giving every student the commoner result would agree for {share(evidence.base_rate)}: the base rate."
+        )
+        warning = (
+            None
+            if evidence.decides_well
+            else "Do not use it for the decision: it is not clearly better than the base rate."
+        )
+    return Verdict(describe_rule(dossier).replace("It ends", "The released test ends", 1), details, warning)
+
+
+def ending_practice(tables: StoppingTables, dossier: Dossier | None) -> Verdict:
+    evidence = dossier and dossier.evidence
+    rule = (
+        evidence.facts["mastery"]
+        if evidence
+        else tables.mastery_at(dossier.plan["mastery"]["confidence"] if dossier else None)
+    )
+    # The evidence may be that of an earlier release, and the rule is this one's.
+    if dossier and (rule["confidence"], rule["cut"]) != (
+        dossier.plan["mastery"]["confidence"],
+        dossier.plan["mastery"]["cut"],
+    ):
+        rule = rule | dossier.plan["mastery"] | {"figures": None}
+    headline = f"Practice in a skill ends when mastery, or its absence, is {100 * rule['confidence']:g}% probable."
+    measure = "an accuracy" if rule["cut_on"] == "accuracy" else "a mean score Z, which counts speed too,"
+    details = [f"Mastery is {measure} of {rule['cut']:g} or more. A sequence is one student's answers in one skill."]
+    if not (found := rule["figures"]):
+        return Verdict(headline, [*details, "The log has no sequences on which this rule was judged by later answers."])
+    details += [
+        # Where most sequences run into the horizon, their mean length is the horizon's and not the rule's.
+        f"In {share(found['never_stop'], 0)} of sequences that takes more than the {rule['horizon']} questions "
+        f"that are judged here."
+        if found["never_stop"] > 0.5
+        else f"That takes {found['questions']:.1f} questions on average.",
+        f"Judged by their later answers, it wrongly finds mastery in {share(found['false_mastery'])} of "
+        f"{rule['judged']:,} "
+        f"sequences, and wrongly finds none in {share(found['false_non_mastery'])}.",
+        f"{share(rule['base_rate'])} of them reach mastery: the base rate. A decision from that alone, with no "
+        f"questions, "
+        f"is wrong for {share(rule['wrong_with_no_questions'])}.",
+    ]
+    warning = "Do not use it: on this log it is not clearly better than deciding from the base rate."
+    return Verdict(headline, details, None if found["is_useful"] else warning)
 
 
 def contrast(against: dict[str, Any], rival: str = "the paper's two-prior mean rule") -> str:

@@ -1,6 +1,7 @@
 """The tables behind the stopping report."""
 
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ class StoppingTables:
     run: The dataset's `name` and settings, and the summaries of the `log` and `simulated` studies.
     paper_curves, paper_table: As `paper_experiment` gives them.
     variable_length: One row per rule for ending the CAT.
+    by_confidence: As in `MasteryStudy`. Results from before it was kept have none.
     """
 
     run: dict[str, Any]
@@ -22,6 +24,15 @@ class StoppingTables:
     log_rules: pd.DataFrame
     log_lengths: pd.DataFrame
     variable_length: pd.DataFrame
+    by_confidence: pd.DataFrame | None = None
+
+    def mastery_at(self, confidence: float | None = None) -> dict[str, Any]:
+        """The figures of the mastery rule on the log, by default at the confidence that a first release would have."""
+        log, table = self.run["log"], self.by_confidence
+        confidence = confidence or median_low(fold["confidence"] for fold in log["folds"])
+        rows = [] if table is None or not log["judged"] else table[table["confidence"] == confidence].to_dict("records")
+        about = ("cut", "cut_on", "horizon", "judged", "sequences", "base_rate", "wrong_with_no_questions")
+        return {key: log[key] for key in about} | {"confidence": confidence, "figures": rows[0] if rows else None}
 
     def rules(self, study: str) -> pd.DataFrame:
         return getattr(self, f"{study}_rules")

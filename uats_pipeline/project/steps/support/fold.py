@@ -58,11 +58,11 @@ class Fold:
             selector.network.load_state_dict(self._work[trained_in].weights())  # type: ignore[attr-defined]
         return selector
 
-    def test(self, selector: Selector, nodes: int = 1, *, is_capped: bool = True) -> AdaptiveTest:
+    def test(self, selector: Selector, nodes: int = 1) -> AdaptiveTest:
         """Any exposure cap is fitted on simulated students who borrow the validation students' pools."""
         test = AdaptiveTest(self.context.model, selector, FixedLength(self.test_length), nodes, self.constraints)
         cap = self._limits.max_exposure
-        if cap is None or not is_capped or self.validation.is_empty:
+        if cap is None or self.validation.is_empty:
             return test
         return with_exposure_cap(
             test, cap, len(self.bank), partial(on_pools, test.model, self.validation.replays[0].pools), QUICK

@@ -57,7 +57,7 @@ READING = {
 _HOLDS = {"min": float.__ge__, "max": float.__le__, "above": float.__gt__, "below": float.__lt__}
 
 
-def _meets(row, where):
+def meets(row, where):
     def holds(cell, wanted):
         if isinstance(wanted, dict):
             return all(_HOLDS[key](float(cell), float(limit)) for key, limit in wanted.items())
@@ -73,7 +73,7 @@ class Checker:
         self.rows, self.blueprint = {row["item_id"]: row for row in items.to_dict("records")}, blueprint
         self.bounds = []
         for bound in blueprint.get("content", []):
-            rows = [row for row in self.rows.values() if _meets(row, bound.get("where", {}))]
+            rows = [row for row in self.rows.values() if meets(row, bound.get("where", {}))]
             for value in {row[bound["each"]] for row in rows} if "each" in bound else [None]:
                 counted = [row for row in rows if value is None or row[bound["each"]] == value]
                 self.bounds.append((bound, {row["item_id"]: row.get(bound.get("sum"), 1) for row in counted}))
@@ -90,7 +90,7 @@ class Checker:
             found += [bound] * (not bound.get("min", -1e9) - 1e-6 <= total <= bound.get("max", 1e9) + 1e-6)
         found += [f"{each} is missing" for each in blueprint.get("include", []) if each not in ids]
         for where in blueprint.get("exclude", []):
-            found += [where for row in rows if _meets(row, where if isinstance(where, dict) else {"item_id": where})]
+            found += [where for row in rows if meets(row, where if isinstance(where, dict) else {"item_id": where})]
         found += [group for group in blueprint.get("all_or_none", []) if 0 < len(set(group) & set(ids)) < len(group)]
         found += ["enemies" for row in rows if set(row.get("enemies", [])) & set(ids)]
         if "order" in blueprint:
@@ -114,3 +114,9 @@ def real_bank(folder):
     blueprint = SCIENCE if "science" in folder.name else READING
     checker = Checker(pd.read_csv(folder / "items.csv").rename(columns={"ID": "item_id"}), blueprint)
     return read_bank(folder / "parameters.csv", items=folder / "items.csv"), blueprint, checker
+
+
+def settings_of(blueprint, **more):
+    from uats_pipeline import ConstraintSettings
+
+    return ConstraintSettings.of_record({"content": []} | blueprint | more)

@@ -37,6 +37,7 @@ QUICK_DATASET = {
 }
 # With no partial credit, grm is the 2PL.
 BANKS = [*(name for name in MODELS if name != "grm"), *(f"mixed {name}" for name in MODELS if name != "1pl")]
+BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 STUDY = "stopping/simulated"
 ONE_DIMENSION = {"skill_sd": 0, "group_gap": 0}
 
@@ -124,12 +125,12 @@ def run_steps(folder, name="exam", only=None):
 
 
 def run_release(folder):
-    """Only the steps that a release is made from, and the one that a later `uats run` would take longest over."""
+    """Only the steps that a release is made from."""
     settings = Project(folder).dataset("exam").settings
-    needed = {plan(settings)[-1]}
+    needed = {step for step in plan(settings) if step.name == "release/bundle"}
     for step in reversed(plan(settings)):
         needed.update(step.inputs(settings) if step in needed else [])
-    return run_steps(folder, only={step.name for step in needed} | {STUDY})
+    return run_steps(folder, only={step.name for step in needed})
 
 
 _SIMULATED_STUDIES = {}

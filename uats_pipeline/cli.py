@@ -132,6 +132,21 @@ def export(
 
 
 @app.command()
+def serve(
+    name: str,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="Beyond this machine, put TLS in front.")] = "127.0.0.1",
+    token_seconds: Annotated[int, typer.Option(min=1, max=86400, help="How long a token lasts.")] = 3600,
+    project: ProjectOption = Path(),
+    resources: ResourcesOption = "local",
+) -> None:
+    """Serve a dataset's current release to a delivery platform, by 1EdTech's CAT 1.0."""
+    from uats_pipeline.commands.serve import serve
+
+    serve(_project(project), name, host, port, token_seconds, resources)
+
+
+@app.command()
 def releases(name: str, project: ProjectOption = Path(), resources: ResourcesOption = "local") -> None:
     """List a dataset's releases, and why any was not promoted."""
     from uats_pipeline.commands.releases import releases

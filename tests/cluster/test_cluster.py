@@ -1,3 +1,4 @@
+import shutil
 import signal
 import time
 from collections import Counter
@@ -8,12 +9,14 @@ import pytest
 import redis
 
 from tests.cluster.conftest import HOST, kill_family
-from tests.helpers import declare, run_steps, stored_bytes, uats, wait_for
+from tests.delivery import serving, survives_kills
+from tests.helpers import CHECKOUT, declare, run_steps, stored_bytes, uats, wait_for
 from uats_pipeline import load_release
 from uats_pipeline.base.files import location
 from uats_pipeline.defs.build import project_definitions
 from uats_pipeline.defs.instance import open_instance
 from uats_pipeline.project.folder import Project
+from uats_pipeline.serving.database import Database
 
 ON_CLUSTER = ("--resources", "cluster")
 STATUS = dg.DagsterRunStatus
@@ -177,3 +180,10 @@ def test_redis_over_tls_needs_a_trusted_certificate_for_its_own_name(
     cluster("worker")
     assert cluster(*arguments).wait(120) == 0
     assert "insecure" not in (tmp_path / "printed.txt").read_text()
+
+
+def test_two_servers_on_one_postgres_lose_no_answer_and_count_none_twice(cluster, tmp_path):
+    declare(tmp_path, sittings_database_from="UATS_POSTGRES_URL")
+    shutil.copytree(CHECKOUT / "tests/fixtures/format_3/releases", tmp_path / "output/exam/releases")
+    with serving(tmp_path) as first, serving(tmp_path) as second:
+        survives_kills([first, second], Database(tmp_path, "exam", "UATS_POSTGRES_URL"))

@@ -12,11 +12,9 @@ import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from tests.helpers import CHECKOUT, STUDY, declare, free_port, run_steps, uats, wait_for
+from tests.helpers import BROWSER_FLAGS, CHECKOUT, STUDY, declare, free_port, run_steps, uats, wait_for
 from uats_pipeline.commands.report_server import serving_reports
 from uats_pipeline.project.plan import stages
-
-BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 
 def graphql(url, query):

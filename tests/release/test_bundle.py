@@ -40,8 +40,8 @@ def test_any_damaged_or_missing_file_is_refused(bundle):
 
 
 def test_a_newer_format_is_refused(bundle):
-    (bundle / "manifest.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(UatsError, match=r"format 3.*Upgrade"):
+    (bundle / "manifest.json").write_text(json.dumps({"format": 4}))
+    with pytest.raises(UatsError, match=r"format 4.*Upgrade"):
         load_release(bundle)
 
 

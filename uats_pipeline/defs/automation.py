@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from uats_pipeline.defs.abandoned import WITH_A_PROCESS, close_abandoned_runs
-from uats_pipeline.defs.naming import group_name, job_name
+from uats_pipeline.defs.naming import LIVE_TEST, asset_key, group_name, job_name
 from uats_pipeline.errors import UatsError
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.plan import plan
@@ -82,14 +82,22 @@ def automation(
                 f"The schedule of {dataset.name} is not valid. Give five cron fields in quotes, such as '0 3 * * 1', "
                 "and a timezone such as Europe/Oslo."
             ) from None
-    if settings.source or settings.bank:
+    if settings.learn_from_sittings:
+        yield dg.ScheduleDefinition(
+            name=f"{name}_live_test_schedule",
+            target=dg.AssetSelection.assets(asset_key(dataset.name, LIVE_TEST)),
+            cron_schedule="@hourly",
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+            description="Brings the live test's figures and checks up to date.",
+        )
+    if settings.source or settings.bank or settings.learn_from_sittings:
         yield dg.SensorDefinition(
             name=f"{name}_files",
             job_name=job,
             evaluation_fn=on_look,
             minimum_interval_seconds=settings.watch_interval_s,
             default_status=dg.DefaultSensorStatus.RUNNING if settings.watch else dg.DefaultSensorStatus.STOPPED,
-            description="Retrains when the dataset's files have changed.",
+            description="Retrains when the dataset's files have changed, or enough sittings have finished.",
         )
 
 

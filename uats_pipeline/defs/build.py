@@ -11,6 +11,7 @@ from typing import Any
 import dagster as dg
 
 from uats_pipeline.defs.assets.broken import broken_asset
+from uats_pipeline.defs.assets.live import live_asset
 from uats_pipeline.defs.assets.ops import StageOps
 from uats_pipeline.defs.assets.source import source_asset
 from uats_pipeline.defs.assets.stage import stage_asset
@@ -109,7 +110,7 @@ def _definitions(
         # Another team's code location is not reloaded for new data, and its assets would seem out of date for ever.
         source = remembered_checksum(dataset) if is_standalone else None
         versions = stage_versions(dataset, stages(until), resources.compute.threads, source)
-        assets.append(source_asset(dataset))
+        assets += [source_asset(dataset), *([live_asset(dataset)] if until == "release" else [])]
         assets += [
             stage_asset(StageOps(dataset, stage, resources, until, is_standalone), versions[stage], report_url)
             for stage in versions

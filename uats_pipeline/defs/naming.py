@@ -8,7 +8,7 @@ from uats_pipeline.project.step import Stage, Step
 
 # Events go to the run's page in the UI; on the console they would be a wall of text.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-SOURCE = "source"
+SOURCE, LIVE_TEST = "source", "live_test"
 
 
 def asset_key(dataset: str, stage: str) -> dg.AssetKey:

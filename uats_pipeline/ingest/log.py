@@ -92,6 +92,26 @@ class ResponseLog:
         has_marks = self.credit_needed is None and "score" in self.responses
         return ["correct", *["score", "max_score"] * has_marks]
 
+    def followed_by(self, later: "ResponseLog | None") -> "ResponseLog":
+        """With the responses of other students. This log's item table decides for the items that it has."""
+        if later is None:
+            return self
+        if len(both := pd.Index(later.responses["student_id"].unique()).intersection(self.responses["student_id"])):
+            raise UatsError(f"{later.sources['file'][0]} are in the source too, such as {both[0]}. Remove that copy.")
+        responses = pd.concat([self.responses, later.responses]).astype({"option": str}).astype({"option": "category"})
+        items = pd.concat([self.items, later.items[~later.items["item_id"].isin(self.items["item_id"])]])
+        if "enemies" in items:
+            items["enemies"] = [[] if isinstance(each, float) else each for each in items["enemies"]]
+        audit = pd.concat([self.audit, later.audit]).groupby(["kind", "reason"], sort=False, as_index=False)
+        return ResponseLog(
+            responses.sort_values(["student_id", "item_id"], ignore_index=True),
+            items.sort_values("item_id", ignore_index=True),
+            audit.agg({"rows": "sum", "example": "first"}),
+            pd.concat([self.set_aside, later.set_aside], ignore_index=True),
+            pd.concat([self.sources, later.sources], ignore_index=True),
+            credit_needed=self.credit_needed,
+        )
+
     def statistics(self) -> dict[str, float]:
         """The size of the log, as datasets are usually described."""
         responses = len(self.responses)

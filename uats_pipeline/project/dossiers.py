@@ -42,7 +42,13 @@ def simulated_dossier(shelf: Shelf, name: str) -> Dossier:
     tables, items = profile(release) | booklet_tables(release), release.statuses
     exposure = tables["exposure"][tables["exposure"]["test"] == CAT].set_index("item_id")["exposure"]
     tables["items"] = items.assign(exposure=items["item_id"].map(exposure).fillna(0).where(items["status"] == "live"))
-    facts = {"name": name, "manifest": release.manifest, "plan": release.plan, "model": release.bank.model}
+    facts = {
+        "name": name,
+        "manifest": release.manifest,
+        "plan": release.plan,
+        "model": release.bank.model,
+        "required": release.required_item_ids,
+    }
     return Dossier(facts | {"dimensions": release.test().model.prior(1).mean.shape[1]}, tables)
 
 

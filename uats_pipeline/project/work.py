@@ -21,6 +21,8 @@ from uats_pipeline.project.store.stamps import Stored
 if TYPE_CHECKING:
     import torch
 
+    from uats_pipeline.serving.database import Database
+
 
 @dataclass(frozen=True)
 class Product:
@@ -59,6 +61,11 @@ class Work:
     def public_settings(self) -> dict[str, Any]:
         """The declared ones, for reports and manifests."""
         return {key: value for key, value in self._results.dataset.public_values().items() if key in self._keys}
+
+    @property
+    def database(self) -> "Database":
+        """Of the dataset's served sittings, for the step that reads the source."""
+        return self._results.dataset.database
 
     @cached_property
     def made_from(self) -> str:

@@ -36,6 +36,7 @@ from uats_pipeline.release.sitting import Sitting, Ticket
 from uats_pipeline.scoring.reporting import Reporting
 from uats_pipeline.scoring.settings import Scale
 from uats_pipeline.selection.registry import SELECTORS
+from uats_pipeline.simulation.exposure import exposure_units
 from uats_pipeline.stopping.belief import Belief
 from uats_pipeline.stopping.confidence import Confidence
 from uats_pipeline.stopping.practice import assess
@@ -99,6 +100,12 @@ class Release:
     @cached_property
     def constraints(self) -> ConstraintSettings:
         return ConstraintSettings.of_record(self._plan["constraints"])
+
+    @cached_property
+    def required_item_ids(self) -> list[str]:
+        """Those that the blueprint puts in every CAT, and that no exposure cap can hold."""
+        is_required = exposure_units(self.test(), len(self.bank))[1]
+        return self.bank.parameters["item_id"][is_required].tolist()
 
     @cached_property
     def statuses(self) -> pd.DataFrame:

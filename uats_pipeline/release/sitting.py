@@ -111,6 +111,11 @@ class Sitting:
         return float(self._reporting.scale(self.ability))
 
     @property
+    def scaled_standard_error(self) -> float:
+        """The standard error of `scaled_score`."""
+        return self._reporting.scale.sd * self.standard_error
+
+    @property
     @torch.inference_mode()
     def pass_probability(self) -> float | None:
         """The chance that the student's total on the full form reaches the pass mark. None if there is no pass mark."""
@@ -141,10 +146,11 @@ class Sitting:
     @property
     def answers(self) -> dict[str, bool]:
         """Whether each item so far was answered correctly. `responses` has the marks."""
-        return {item_id: answer.correct for item_id, answer in self._answers.items()}
+        return {item_id: answer.correct for item_id, answer in self.recorded.items()}
 
     @property
-    def _answers(self) -> dict[str, Answer]:
+    def recorded(self) -> dict[str, Answer]:
+        """Each answer so far as it was given: `correct`, with any `score`, `option` and `seconds`."""
         return {item_id: answer for stage in self._stages for item_id, answer in stage.items() if answer}
 
     @property
@@ -154,7 +160,7 @@ class Sitting:
         There are `score` and `max_score` too if any item has marks, and `option` and `response_time_s` if they were
         given. A sitting that was started with no `student` has an id of its own.
         """
-        student, rows = self._ticket.student, self._marking.rows(self._answers)
+        student, rows = self._ticket.student, self._marking.rows(self.recorded)
         student_id = f"sitting-{self._ticket.key:x}" if student is None else student
         rows.insert(0, "student_id", student_id)
         return rows

@@ -27,7 +27,8 @@ class Scale:
             raise UatsError("a scale needs an sd above 0, and a mean between its min and its max.")
 
     def __call__(self, ability: Scores) -> Scores:
-        return np.clip(self.mean + self.sd * ability, self.min, self.max)
+        score = self.mean + self.sd * ability
+        return score if self.min is None and self.max is None else np.clip(score, self.min, self.max)
 
 
 @dataclass(frozen=True)

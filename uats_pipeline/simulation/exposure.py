@@ -77,7 +77,7 @@ def with_exposure_cap(
     """
     if cap is None or cap >= 1:
         return test
-    unit, is_free = _units(test, bank_size)
+    unit, is_free = exposure_units(test, bank_size)
     admission = np.where(is_free, 1.0, cap)
     for number, count in enumerate(rounds):
         batches = [_spread(batch) for batch in students(count, salt("exposure", number))]
@@ -94,7 +94,7 @@ def with_exposure_cap(
     return with_admission(test, admission)
 
 
-def _units(test: AdaptiveTest, bank_size: int) -> tuple[np.ndarray, np.ndarray]:
+def exposure_units(test: AdaptiveTest, bank_size: int) -> tuple[np.ndarray, np.ndarray]:
     """For each item: the one that stands for its set, and whether the blueprint puts that in every test."""
     unit, blueprint = np.arange(bank_size), test.constraints.blueprint
     if blueprint is None:

@@ -11,7 +11,7 @@ _MAY_BE_ZERO = ("max_epochs", "question_cost")
 @dataclass(frozen=True)
 class TrainingSettings:
     """Attributes:
-    patience: Stop after this many epochs with no gain on validation students, or after half as many if there has been none.
+    patience: Stop after this many epochs with no gain on validation students, or half as many if none has gained.
     epoch_students: In a larger log, each epoch is a fresh sample of this many training students.
     """
 

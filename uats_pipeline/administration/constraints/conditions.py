@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uats_pipeline.errors import UatsError, listed, suggest
+from uats_pipeline.ingest.layouts.names import best_columns
 
 Where: TypeAlias = dict[str, Any]
 _COMPARISONS = {
@@ -16,7 +17,6 @@ _COMPARISONS = {
     "max": (operator.le, "at most"),
     "below": (operator.lt, "below"),
 }
-_OTHER_NAMES = {"id": "item_id", "item": "item_id", "skill": "skills"}
 
 
 def require_condition(where: Where) -> None:
@@ -45,7 +45,15 @@ def describe(where: Where) -> str:
 
 def column_named(name: str, columns: pd.Index) -> str | None:
     known = {_plain(column): column for column in columns}
-    return known.get(_plain(name)) or known.get(_OTHER_NAMES.get(_plain(name), ""))
+    # The reader of an item table renames a column such as `topic` or `question`.
+    renamed = (
+        "skills"
+        if best_columns("skill", [name])
+        else "item_id"
+        if best_columns("item", [name]) or _plain(name) == "id"
+        else ""
+    )
+    return known.get(_plain(name)) or known.get(renamed)
 
 
 class Attributes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, create_model, field_validator, model_validator
 
@@ -29,6 +29,9 @@ from uats_pipeline.selection.registry import SELECTORS, require_pair
 from uats_pipeline.stopping.settings import LEARNED, PASS_MARK, MasterySettings, StoppingSettings, require_ability
 from uats_pipeline.training.settings import BobcatSettings, NcatSettings, TestletSettings, UatsSettings
 
+if TYPE_CHECKING:
+    from uats_pipeline.serving.database import Database
+
 _LARGE_BYTES = 2**24
 
 
@@ -38,7 +41,15 @@ class CalibrationSettings(Settings):
     max_iterations: int = Field(500, ge=1, le=100_000)
 
 
-OPERATIONAL_KEYS = ("how_to_get", "schedule", "timezone", "watch", "watch_interval_s")
+OPERATIONAL_KEYS = (
+    "how_to_get",
+    "schedule",
+    "timezone",
+    "watch",
+    "watch_interval_s",
+    "watch_sittings",
+    "sittings_database_from",
+)
 """They change no result."""
 
 
@@ -73,6 +84,9 @@ class _GeneralSettings(ReadSettings):
     timezone: str = "UTC"
     watch: bool = False
     watch_interval_s: int = Field(60, ge=1)
+    watch_sittings: int = Field(100, ge=1)
+    learn_from_sittings: bool = False
+    sittings_database_from: str | None = Field(None, pattern=r"^\w+$")
     calibration: CalibrationSettings = CalibrationSettings()
 
 
@@ -187,7 +201,7 @@ def structure_choices(settings: DatasetSettings, model: str) -> dict[str, list[A
 def release_keys(models: list[str], selectors: list[str]) -> list[str]:
     """The settings that, with the log, decide what a release is."""
     unused = {*MODELS, *SELECTORS} - {*models, *selectors}
-    left_out = {*OPERATIONAL_KEYS, *unused, "description", "preset", "source", "items", "sha256"}
+    left_out = {*OPERATIONAL_KEYS, *unused, "description", "preset", "source", "items", "sha256", "learn_from_sittings"}
     return [key for key in DatasetSettings.model_fields if key not in left_out]
 
 
@@ -219,8 +233,18 @@ class Dataset:
         return [file for path in paths for file in (files_in(path) if path.is_dir() else [path])]
 
     def file_states(self) -> list[tuple[str, int, int]]:
-        """Each file's path, size and time of change."""
-        return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self.files()]
+        """Each file's path, size and time of change. Sittings count as a file that grows every `watch_sittings`."""
+        states = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self.files()]
+        if self.settings.learn_from_sittings:
+            states.append(("", self.database.finished()[0] // self.settings.watch_sittings, 0))
+        return states
+
+    @property
+    def database(self) -> "Database":
+        """Of its served sittings."""
+        from uats_pipeline.serving.database import Database
+
+        return Database(self.folder, self.name, self.settings.sittings_database_from)
 
     def source_checksum(self) -> str | None:
         """Of the files' names and bytes. None if a URL with no `sha256` could hold anything."""
@@ -234,6 +258,8 @@ class Dataset:
             # One run asks several times. A small file may be written twice within one tick of the clock.
             state = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) if stat.st_size > _LARGE_BYTES else object()
             digest.update(os.fsencode(path.name) + _file_digest(path, state))
+        if self.settings.learn_from_sittings:
+            digest.update(repr(self.database.finished()).encode())
         return digest.hexdigest()
 
     @cached_property

@@ -21,7 +21,7 @@ from uats_pipeline.project.work import Product, Work
     LOG,
     settings=lambda settings: [
         *ReadSettings.model_fields,
-        *("source", "items", "simulate", "bank"),
+        *("source", "items", "simulate", "bank", "learn_from_sittings"),
         *["seed"] * bool(settings.bank and not settings.source),
     ],
     checks=LOG_CHECKS,
@@ -30,7 +30,8 @@ from uats_pipeline.project.work import Product, Work
 )
 def log(work: Work) -> Product:
     """One row per student and item, with the audit."""
-    read, files = _read_with_bank(work) if work.settings.bank else (_read(work), {})
+    served = _served(work) if work.settings.learn_from_sittings else None
+    read, files = _read_with_bank(work, served) if work.settings.bank else (_read(work).followed_by(served), {})
     checks = check_log(read, work.settings.max_unreadable_share)
     if not all(check.passed for check in checks):
         return Product({}, checks=checks)
@@ -70,7 +71,15 @@ def _read(work: Work, maxima: pd.DataFrame | None = None) -> ResponseLog:
     return read_unchecked(settings.source, settings.items, rules, work.project_folder, maxima)
 
 
-def _read_with_bank(work: Work) -> tuple[ResponseLog, dict[str, Content]]:
+def _served(work: Work) -> ResponseLog | None:
+    from uats_pipeline.serving.finished import as_log, finished_answers
+
+    answers, settings = finished_answers(work.database), work.settings
+    rules = ReadSettings(credit_needed=settings.credit_needed, max_time_s=settings.max_time_s)
+    return as_log(answers, rules) if len(answers) else None
+
+
+def _read_with_bank(work: Work, served: ResponseLog | None) -> tuple[ResponseLog, dict[str, Content]]:
     """The log, with all the bank's items in its item table, and the bank's files."""
     # Imported here, so that reading a log alone does not load torch.
     from uats_pipeline.exchange.reading import read_from
@@ -90,7 +99,9 @@ def _read_with_bank(work: Work) -> tuple[ResponseLog, dict[str, Content]]:
                 f"The log's items ({listed(read.responses['item_id'].unique(), 3)}) are none of the bank's "
                 f"({listed(bank.items['item_id'], 3)}). Use the same ids in both."
             )
-        read = replace(read, items=merged_items(read.items, bank.items))
+        read = replace(read, items=merged_items(read.items, bank.items)).followed_by(served)
+    elif served:
+        read = replace(served, items=merged_items(bank.items, served.items))
     else:
         read = simulate_answers(bank, given.students, settings.seed)
     return read, Inventory.of_bank(bank, read.items, []).pack(GIVEN_BANK)

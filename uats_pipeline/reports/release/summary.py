@@ -165,11 +165,16 @@ def _about_the_test(dossier: Dossier) -> list[str]:
     if not cap and figures["max_exposure"] > _HIGH_EXPOSURE:
         reach = "every student" if figures["max_exposure"] == 1 else f"{figures['max_exposure']:.0%} of students"
         lines.append(f"The most used item reaches {reach}. If items must stay secret, set constraints.max_exposure.")
-    elif cap and len(over := dossier.of_test("exposure", "cat").query(f"exposure > {cap + _chance(cap, figures)}")):
-        lines.append(
-            f"These items pass the exposure cap of {cap:.0%}, since too few others can take their place: "
-            f"{_named(over)}."
-        )
+    elif cap:
+        over = dossier.of_test("exposure", "cat").query(f"exposure > {cap + _chance(cap, figures)}")
+        is_required = over["item_id"].isin(dossier.facts["required"])
+        for rows, cause in (
+            (over[is_required], "the blueprint needs them in every test"),
+            (over[~is_required], "too few others can take their place"),
+        ):
+            lines += [f"These items pass the exposure cap of {cap:.0%}, since {cause}: {_named(rows)}."] * bool(
+                len(rows)
+            )
     if not evidence:
         lines.append("No figures from the log were stored with this release, so all here are from simulation.")
     return lines + (evidence.facts["caveats"] if evidence else [])

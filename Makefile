@@ -1,9 +1,9 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv-peers/.installed
 
-.PHONY: run ui test test-cluster lint bench device-check
+.PHONY: run ui test test-slow test-cluster lint bench device-check
 
 run: $(INSTALLED)
 	$(BIN)/uats run demo
@@ -13,7 +13,10 @@ ui: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q uats_pipeline
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist worksteal tests/cluster/test_cluster.py
@@ -41,8 +44,8 @@ bench: $(INSTALLED) $(PEERS)
 device-check: $(INSTALLED)
 	$(BIN)/python -m uats_pipeline.device_check
 
-$(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+$(INSTALLED): pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,cluster]"
 	touch $@
 

@@ -73,7 +73,7 @@ def test_heavy_libraries_load_only_where_needed(tmp_path, module, unwanted):
 def test_no_python_or_redis_is_admitted_that_dagster_or_celery_refuses():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     pythons = set(SpecifierSet(project["requires-python"]).filter(f"3.{minor}" for minor in range(30)))
-    assert "3.11" in pythons
+    assert (CHECKOUT / ".python-version").read_text().strip() in pythons
     assert set(SpecifierSet(metadata("dagster")["Requires-Python"]).filter(pythons)) == pythons
 
     def of_redis(lines):

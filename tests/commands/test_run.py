@@ -13,7 +13,7 @@ def test_a_file_becomes_a_dataset_with_the_documented_tables(finished_project):
         "assets/answers.yaml",
         "12,000 rows read = 12,000 kept",
         "long log, utf-8",
-        "AUC of",
+        "is an adaptive test that asks 6 of 39 live items",
         "miskeyed",
     ):
         assert expected in printed
@@ -55,7 +55,7 @@ def test_an_unchanged_rerun_touches_nothing(finished_project, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "output").rglob("*")}
     result = uats("run", "answers", cwd=tmp_path)
     assert "nothing was recomputed" in result.stdout
-    assert "AUC of" in result.stdout
+    assert "is an adaptive test that asks" in result.stdout
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "output").rglob("*")} == before
 
 
@@ -64,7 +64,8 @@ def test_results_stored_by_version_0_1_0_still_give_their_report(tmp_path):
     uats("init", cwd=tmp_path)
     shutil.copytree(CHECKOUT / "tests/fixtures/results_0_1_0", tmp_path / "output/demo")
     assert uats("report", "demo", cwd=tmp_path).returncode == 0
-    assert "Bank review" in (tmp_path / "output/demo/evaluation.html").read_text()
+    assert "Results" in (tmp_path / "output/demo/evaluation.html").read_text()
+    assert "flagged for review" in (tmp_path / "output/demo/bank.html").read_text()
 
 
 def test_a_bare_run_does_what_it_can_and_says_how_to_get_the_rest(tmp_path):

@@ -69,7 +69,7 @@ def test_a_failure_repeats_no_secret(tmp_path, arguments):
 
 
 def saved(folder, url, *assignments):
-    declaration = declare(Project(folder), [url], None, None, list(assignments))
+    declaration = declare(Project(folder), [url], None, None, None, list(assignments))
     declaration.save()
     return declaration.path.stem, declaration.path.read_text()
 

@@ -49,15 +49,15 @@ def metadata_of(result):
     return {event.asset_key.path[-1]: event.materialization.metadata for event in events}
 
 
-def test_each_dataset_is_one_job_of_the_assets_that_the_readme_lists_and_only_training_holds_the_gpu():
+def test_each_dataset_is_one_job_of_the_assets_that_the_manual_lists_and_only_training_holds_the_gpu():
     project = Project(CHECKOUT)
     defs = project_definitions(project, project.resources("local"))
     dg.Definitions.validate_loadable(defs)
     assert {job.name for job in defs.jobs} == {"demo_job", "assistments_job", "nips_edu_job", "exam_job"}
     specs = [spec for spec in defs.resolve_all_asset_specs() if spec.group_name == "demo"]
     assert len({spec.description for spec in specs}) == len(specs) <= 20
-    table = (CHECKOUT / "README.md").read_text().partition("| Stage |")[2].partition("\n\n")[0]
-    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(spec.key.path[1] for spec in specs)
+    table = (CHECKOUT / "docs/dagster.md").read_text().partition("| Asset |")[2].partition("\n\n")[0]
+    assert sorted(re.findall(r"^\| `(\w+)`", table, re.MULTILINE)) == sorted(spec.key.path[1] for spec in specs)
     pooled = {op.name.split("__")[-1] for op in defs.resolve_job_def("demo_job").graph.iterate_op_defs() if op.pool}
     assert pooled == {"training", "testlets", "released_cat", "released_testlets"}
 

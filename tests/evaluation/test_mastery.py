@@ -79,7 +79,7 @@ def test_a_tutor_that_stops_at_three_in_a_row_is_recognised(correct):
     ("source", "words"),
     [
         ("assistments_raw/2009_two_skills.csv", "cannot rank them"),
-        ("nips_edu", "accuracy-only"),
+        ("nips_edu", "only accuracy counts"),
         ("exam_credential", "it is one skill"),
     ],
 )

@@ -55,18 +55,18 @@ def test_ids_in_a_settings_file_stay_as_written(project, write):
 
 def test_declaring_again_keeps_comments_and_other_settings(project, write):
     path = write("assets/spring.yaml", "source: spring.csv\nfolds: 2  # enough for now\n")
-    declare(project, ["spring.csv"], None, None, ["seed=4"]).save()
+    declare(project, ["spring.csv"], None, None, None, ["seed=4"]).save()
     assert "folds: 2  # enough for now" in path.read_text()
     assert project.dataset("spring").settings.seed == 4
 
 
 def test_a_file_of_the_same_name_does_not_take_over_a_dataset(project):
     for file in ("2023/Résultats 1.csv", "2024/Résultats 1.csv", "2023/Résultats 1.csv"):
-        declare(project, [file], None, None, []).save()
+        declare(project, [file], None, None, None, []).save()
     assert project.dataset_names() == ["Resultats_1", "Resultats_1_2"]
     assert project.dataset("Resultats_1").settings.source == ["2023/Résultats 1.csv"]
 
 
 def test_a_name_cannot_leave_the_project(project):
     with pytest.raises(UatsError, match="cannot name a dataset"):
-        declare(project, ["a.csv"], "../elsewhere", None, [])
+        declare(project, ["a.csv"], "../elsewhere", None, None, [])

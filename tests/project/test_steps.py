@@ -11,6 +11,7 @@ import pytest
 
 from tests.helpers import CHECKOUT, declare
 from uats_pipeline.base.settings import setting_keys
+from uats_pipeline.exchange.settings import BankSource
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.plan import plan, stages
 from uats_pipeline.project.settings.dataset import OPERATIONAL_KEYS, Dataset, DatasetSettings
@@ -55,6 +56,7 @@ def test_a_step_cannot_read_a_setting_or_an_input_that_it_does_not_declare(tmp_p
 def test_every_setting_changes_the_version_of_just_the_steps_that_can_read_it(tmp_path):
     sections = {"simulate": {}, "scale": {"mean": 0, "sd": 1}, "length_target": {}, "pass_mark": 5}
     base = DatasetSettings.parse({"selectors": ["uats", "bobcat", "ncat"], "folds": 1} | sections)
+    object.__setattr__(base, "bank", BankSource("bank.csv"))
     steps = plan(base)
     before = [step_version(step, Dataset("exam", base, tmp_path), 1) for step in steps]
     keys = [key for key in setting_keys(DatasetSettings) if key.count(".") < 2]

@@ -37,7 +37,7 @@ def test_a_log_of_noise_gives_no_current_release(tmp_path, share_right):
     assert run_release(tmp_path) == []
     printed = uats("run", "exam", cwd=tmp_path).stdout
     assert "hardly tell them apart" in printed
-    assert "There is no current release." in printed
+    assert "has no current release." in printed
 
 
 @pytest.mark.parametrize("sat_both", [0, 2])

@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import ONE_DIMENSION, declare, run_steps
+from tests.helpers import CHECKOUT, ONE_DIMENSION, declare, run_steps, sit
 from uats_pipeline import load_release, read_bank, simulate_log
 from uats_pipeline.commands.export import export
 from uats_pipeline.commands.releases import make_current
 from uats_pipeline.commands.terminal import show_summary
+from uats_pipeline.project.dossiers import stored_dossier
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.store.stamps import Store
 from uats_pipeline.release.shelf import Shelf
+from uats_pipeline.reports.bank.page import BankTables, render_bank
+from uats_pipeline.reports.release.page import render_index
 from uats_pipeline.simulation.virtual_students import population
 
 
@@ -123,3 +126,25 @@ def test_no_page_holds_a_students_id_and_an_export_is_the_release(finished_proje
     np.testing.assert_allclose(bank.weights["loadings"], release.bank.weights["loadings"], atol=1e-6)
     assert "'=1+1" in pd.read_csv(files / "statistics.csv")["item_id"].tolist()
     assert len(pd.read_csv(files / "panels.csv")) == len(release.panels["1-3-3"].modules)
+
+
+def test_what_was_not_measured_is_not_given_a_figure(finished_project):
+    review = Store(finished_project[0] / "output/answers").open("bank_review").tables()
+    items = review["bank_review"].assign(difficulty=304.57, difficulty_se=5813.84, dif=pd.array([None] * 40, "boolean"))
+    tables = BankTables(review | {"bank_review": items, "dif": review["dif"][:0]}, items, pd.DataFrame(), "real")
+    page = render_bank("exam", tables, None, has_neighbours=False)
+    assert "304.57" not in page and "dif</td><td>not tested</td>" in page
+
+
+def test_a_release_of_format_3_opens_with_its_dossier_and_asks_as_it_did():
+    folder = CHECKOUT / "tests/fixtures/format_3"
+    release, shelf = load_release(folder), Shelf(folder)
+    assert "Its decision agrees with the full form's" in render_index(
+        "exam", stored_dossier(shelf, shelf.current()), []
+    ).replace("&#39;", "'")
+    for test, expected in json.loads((folder / "expected.json").read_text()).items():
+        for sitting in (sit(release.start(test=test, student="ann")), release.resume(expected["saved"])):
+            assert (list(sitting.answers), sitting.ability) == (
+                expected["items"],
+                pytest.approx(expected["ability"], abs=1e-5),
+            )

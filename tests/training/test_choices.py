@@ -39,12 +39,12 @@ class Scripted:
         return Verdict(self.losses[int(self.network.bias.item())], 0.5)
 
 
-@pytest.mark.parametrize(("losses", "best"), [([3, 2, 4, 1, 5, 5, 0], 3), ([1, 2, 2, 0], 0)])
-def test_the_best_epoch_is_restored_and_may_be_the_untrained_one(losses, best):
+@pytest.mark.parametrize(("losses", "best", "last"), [([3, 2, 4, 1, 5, 5, 0], 3, 5), ([1, 2, 2, 0], 0, 1)])
+def test_the_best_epoch_is_restored_and_may_be_the_untrained_one(losses, best, last):
     scripted = Scripted(losses)
     history = Training(scripted, None, None, scripted).run()
     assert scripted.network.bias.item() == history.query("chosen")["epoch"].item() == best
-    assert history["epoch"].max() == best + 2
+    assert history["epoch"].max() == last
 
 
 def test_the_search_finds_planted_guessing_and_a_second_dimension():

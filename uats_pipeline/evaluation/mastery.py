@@ -91,12 +91,12 @@ def study_mastery(
         fitted = fit_priors(training, settings.tau_s)
         chosen = _choose_confidence(validation, fitted, capped) if can_rank and not settings.confidence else None
         confidence = settings.confidence or chosen or _USUAL_CONFIDENCE
-        everyone = _run(_policies(settings, confidence), test, fitted, settings)
-        long, truth = test.judgeable_after(horizon)
-        found = everyone if long is test else _run(_policies(capped, confidence), long, fitted, capped)
+        (long, truth), shown = test.judgeable_after(horizon), _policies(capped, confidence)
+        found = _run(shown | _each_confidence(capped), long, fitted, capped)
+        everyone = found if long is test else _run(_policies(settings, confidence), test, fitted, settings)
         was_mastery = training.judgeable_after(horizon)[1] >= settings.cut
         guess = 2 * was_mastery.sum() > len(was_mastery)
-        for policy in found:
+        for policy in shown:
             ends, verdicts = everyone[policy], found[policy].astype({"mastery": bool}).assign(truth=truth)
             # The other policies only get described, and all their columns would take gigabytes in a large log.
             if policy == RECOMMENDED_POLICY:
@@ -105,8 +105,8 @@ def study_mastery(
             else:
                 whole[policy].append(ends[["questions", "reason", "level"]].astype({"questions": "int16"}))
                 judged[policy].append(verdicts)
-        for each, verdicts in _at_each_confidence(long, fitted, capped).items():
-            swept[each].append(verdicts[["questions", "reason", "mastery"]])
+        for policy in _each_confidence(capped):
+            swept[policy.parameter].append(found[policy][["questions", "reason", "mastery"]])
         priors.append(fitted.assign(fold=fold))
         confidences.append({"confidence": confidence, "was_chosen": chosen is not None})
     all_of, judged_of = (
@@ -186,17 +186,12 @@ def _run(
     return {policy: found[policy] for policy in policies}
 
 
-def _at_each_confidence(
-    sequences: Sequences, priors: pd.DataFrame, settings: MasterySettings
-) -> dict[float, pd.DataFrame]:
+def _each_confidence(settings: MasterySettings) -> dict[Policy, StoppingRule]:
     limits, values = (
         (settings.max_questions, settings.min_questions),
         [settings.confidence] if settings.confidence else _CONFIDENCES,
     )
-    rules: dict[Policy, StoppingRule] = {
-        Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in values
-    }
-    return {policy.parameter: table for policy, table in _run(rules, sequences, priors, settings).items()}
+    return {Policy("confidence", "fitted", each): Confidence(*limits, settings.cut, each) for each in values}
 
 
 def _errors(verdicts: pd.DataFrame, known: pd.DataFrame, cut: float) -> dict[str, float]:
@@ -218,7 +213,7 @@ def _choose_confidence(validation: Sequences, priors: pd.DataFrame, settings: Ma
     if len(long) < _LEAST_JUDGED:
         return None
     theirs: StoppingRule = SmallChange(settings.max_questions, settings.min_questions, PAPER_POLICY.parameter)
-    found = _run({PAPER_POLICY: theirs}, long, priors, settings) | _at_each_confidence(long, priors, settings)
+    found = _run({PAPER_POLICY: theirs} | _each_confidence(settings), long, priors, settings)
     is_mastery = truth >= settings.cut
     wrong = pd.DataFrame({policy: table["mastery"] != is_mastery for policy, table in found.items()}).astype(float)
     paper, with_no_questions = wrong.pop(PAPER_POLICY), is_mastery != (is_mastery.mean() > 0.5)

@@ -9,7 +9,15 @@ from uats_pipeline.base.files import write_files
 from uats_pipeline.ingest.simulator import SIMULATED
 from uats_pipeline.project.dossiers import describe_standing, dossier_of, item_history
 from uats_pipeline.project.store.lineage import bank_hash
-from uats_pipeline.project.store.names import BANK_PAGE, BANK_REVIEW, INDEX_PAGE, LOG, STOPPING_PAGE, STOPPING_RULES
+from uats_pipeline.project.store.names import (
+    BANK_PAGE,
+    BANK_REVIEW,
+    INDEX_PAGE,
+    LOG,
+    METRICS,
+    STOPPING_PAGE,
+    STOPPING_RULES,
+)
 from uats_pipeline.project.store.stamps import Store
 from uats_pipeline.release.shelf import Shelf
 from uats_pipeline.reports.release.dossier import Dossier
@@ -52,15 +60,19 @@ def _index(store: Store, dossier: Dossier | None) -> str:
 def _bank(store: Store, dossier: Dossier | None) -> str | None:
     from uats_pipeline.reports.bank.page import BankTables, render_bank
 
-    review, log = store.find(BANK_REVIEW), store.find(LOG)
-    if not (log and review and all(f"{name}.parquet" in review.names for name in _REVIEW_TABLES)):
+    log, shelf = store.find(LOG), Shelf(store.folder)
+    if (review := store.find(BANK_REVIEW)) and "test_statistics.parquet" in review.names:
+        reviewed = {name: review.table(name) for name in _REVIEW_TABLES}
+    elif metrics := store.find(METRICS):
+        # Results from before the item analysis have only these, with the evaluation's tables.
+        reviewed = {name: metrics.table(f"evaluation/{name}") for name in _REVIEW_TABLES[:3]}
+    else:
         return None
-    is_simulated = log.table("sources")["read_as"].eq(SIMULATED).any()
-    origin = "real" if not is_simulated else "bank" if bank_hash(log) else "simulated"
-    reviewed = {name: review.table(name) for name in _REVIEW_TABLES}
-    tables = BankTables(reviewed, log.table("items"), item_history(Shelf(store.folder)), origin)
+    is_simulated = log and log.table("sources")["read_as"].eq(SIMULATED).any()
+    origin = "bank" if log and is_simulated and bank_hash(log) else "simulated" if is_simulated else "real"
+    tables = BankTables(reviewed, log.table("items") if log else reviewed["bank_review"], item_history(shelf), origin)
     return render_bank(
-        store.folder.name, tables, dossier, has_neighbours=(store.folder / INDEX_PAGE).exists() or bool(dossier)
+        store.folder.name, tables, dossier, has_neighbours=bool(dossier) or (store.folder / INDEX_PAGE).exists()
     )
 
 

@@ -110,19 +110,26 @@ def _run_batch(
     history = {name: torch.stack([getattr(belief, name) for belief in beliefs]) for name in _PARAMETERS}
     rows = torch.arange(len(questions), device=questions.device)
     outcomes = []
+    # A confidence rule has asked each belief this already.
+    chances = (
+        torch.stack([each.chance_above(cut).mean(1) for each in beliefs])
+        if any(isinstance(rule, Confidence) for rule in rules)
+        else None
+    )
     for rule, reason, length in zip(rules, reasons, lengths, strict=True):
+        is_likely = chances[length, rows] >= 0.5 if chances is not None and isinstance(rule, Confidence) else None
         final = replace(prior, **{name: values[length, rows] for name, values in history.items()})  # type: ignore[arg-type]
         reason = reason.masked_fill(reason == 0, StopReason.NO_ITEMS_LEFT)
-        outcomes.append((length, reason, *_findings(rule, reason, prior, final, cut)))
+        outcomes.append((length, reason, *_findings(rule, reason, prior, final, is_likely, cut)))
     return outcomes
 
 
 def _findings(
-    rule: StoppingRule, reason: Tensor, prior: MasteryBelief, final: MasteryBelief, cut: float
+    rule: StoppingRule, reason: Tensor, prior: MasteryBelief, final: MasteryBelief, is_likely: Tensor | None, cut: float
 ) -> tuple[Tensor, ...]:
     estimate = final.ability.mean(1)
-    if isinstance(rule, Confidence):
-        mastery = final.chance_above(cut).mean(1) >= 0.5
+    if is_likely is not None:
+        mastery = is_likely
     else:
         mastery = reason == StopReason.RIGHT_IN_A_ROW if isinstance(rule, RightInARow) else estimate >= cut
     level = (estimate >= _UNDETERMINED_FROM).long()

@@ -44,9 +44,11 @@ def render_bank(name: str, tables: BankTables, dossier: Dossier | None, *, has_n
     items = item_rows(tables, dossier)
     index, details = pd.Index(items["item_id"]), tables.review | {"history": tables.history}
     records = {"items": items.drop(columns=list(FLAGS))} | {
-        part: details[part][columns].assign(item=index.get_indexer(details[part]["item_id"]))
+        part: rows[columns].assign(item=index.get_indexer(rows["item_id"]))
         for part, columns in _DETAILS.items()
+        for rows in [details.get(part, pd.DataFrame()).reindex(columns=["item_id", *columns])]
     }
+    statistics = tables.review.get("test_statistics")
     scripts = [(files(_PACKAGE) / "templates" / file).read_text("utf-8") for file in ("tabulator.min.js", "bank.js")]
     hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
     return render(
@@ -60,7 +62,7 @@ def render_bank(name: str, tables: BankTables, dossier: Dossier | None, *, has_n
         items=items,
         flags=FLAGS,
         dif_was_tested=len(tables.review["dif"]) > 0,
-        about_the_test=[] if tables.origin == "bank" else describe_test(tables.review["test_statistics"].iloc[0]),
+        about_the_test=[] if tables.origin == "bank" or statistics is None else describe_test(statistics.iloc[0]),
         records=Markup("{" + ",".join(f'"{part}":{_by_column(table)}' for part, table in records.items()) + "}"),
         code=map(Markup, scripts),
         library_style=Markup((files(_PACKAGE) / "templates/tabulator.min.css").read_text("utf-8")),

@@ -70,7 +70,7 @@ def aim(work: Work, students: Callable[[], ResponseMatrix]) -> Aim:
     A pass mark is kept only if the log shows who reached it.
     """
     settings, responses = work.settings, everyone(work)
-    is_complete, pass_mark = is_complete_form(responses), settings.pass_mark
+    is_complete, pass_mark = _is_complete(work[log()], tuple(settings.exclude_items)), settings.pass_mark
     has_the_marks = (
         not isinstance(pass_mark, float) or pass_mark <= max_scores(responses.item_table) @ responses.is_answered
     )
@@ -107,6 +107,11 @@ def responses_of(work: Work, students: pd.Index, columns: list[str]) -> pd.DataF
     """These columns of the log, which the response matrix may lack."""
     table = work[log()].table("responses", ["student_id", "item_id", *columns])
     return table[are_among(table["student_id"], students) & ~table["item_id"].isin(work.settings.exclude_items)]
+
+
+@lru_cache(maxsize=1)
+def _is_complete(stored: Stored, excluded: tuple[str, ...]) -> bool:
+    return is_complete_form(matrix_of(stored, excluded))
 
 
 # Steps that share a process read the log once. Two `Stored` are equal if their files are.

@@ -3,7 +3,7 @@
 import io
 import json
 import math
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 if TYPE_CHECKING:
     from torch import Tensor
 
-Content: TypeAlias = pd.DataFrame | dict[str, Any] | bytes
+type Content = pd.DataFrame | dict[str, Any] | bytes
 _FORMULA = r"^(?=[=+\-@\t\r])"
 
 

@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
-from typing import Generic, TypeVar
 
 from uats_pipeline.errors import UatsError, suggest
 
-Part = TypeVar("Part")
 
-
-class Registry(Generic[Part]):
+class Registry[Part]:
     """Maps each name to a ``module:attribute`` address. Other packages add theirs under the entry point `group`."""
 
     def __init__(self, kind: str, addresses: dict[str, str], group: str | None = None) -> None:

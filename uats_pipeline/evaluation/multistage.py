@@ -83,7 +83,7 @@ def simulate_design(
     queries, start, predictions, traces = torch.as_tensor(drawn, device=model.device), 0, [], []
     for batch in on_items(model, torch.as_tensor(items, device=model.device), truth, key):
         numbers, start = np.arange(start, start + len(batch.truth)), start + len(batch.truth)
-        query, ids = queries[numbers], np.array([f"{name} {number}" for number in numbers])
+        query, ids = queries[torch.from_numpy(numbers)], np.array([f"{name} {number}" for number in numbers])
         luck = uniform(mix(batch.pool.student_keys[:, None], -1 - torch.arange(query.shape[1], device=model.device)))
         credit, columns = simulated_credit(model, batch.truth, query, luck).flatten().cpu().numpy(), {}
         outcomes = Outcomes(credit, ~bank.has_partial_credit[drawn[numbers].ravel()])

@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,7 +28,7 @@ from uats_pipeline.models.marks.steps import StepEstimates
 from uats_pipeline.models.mirt.family import overall_first
 from uats_pipeline.models.registry import MAX_DIMENSIONS
 
-Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+type Table = str | os.PathLike[str] | pd.DataFrame
 _MOST_ITEMS = 200_000
 _MOST_SLOPE = 50
 # About what 1,000 answers leave. It decides only how large a change must be to count as drift.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ from uats_pipeline.ingest.log import ResponseLog
 from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.sources.workspace import Workspace
 
-Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pd.DataFrame
+type Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pd.DataFrame
 
 
 def read_responses(source: Source, items: Source | None = None, **settings: Any) -> ResponseLog:

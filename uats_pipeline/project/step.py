@@ -3,22 +3,20 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal
 
 if TYPE_CHECKING:
     from uats_pipeline.project.settings.dataset import DatasetSettings
     from uats_pipeline.project.store.stamps import Store, Stored
     from uats_pipeline.project.work import Product, Work
 
-Arguments = ParamSpec("Arguments")
-Entry = TypeVar("Entry")
-Listed: TypeAlias = Sequence[Entry] | Callable[..., Iterable[Entry]]
+type Listed[Entry] = Sequence[Entry] | Callable[..., Iterable[Entry]]
 """The entries, or a function that gives them from the dataset's settings and the step's arguments."""
 Until = Literal["responses", "calibration", "report", "release"]
 
 
 @dataclass(frozen=True, eq=False)
-class StepKind(Generic[Arguments]):
+class StepKind[**Arguments]:
     """A function that `step` has declared. Calling it names one of its steps, and does no work."""
 
     work: "Callable[Concatenate[Work, Arguments], Product]"
@@ -55,11 +53,11 @@ class Step:
     def keys(self, settings: "DatasetSettings") -> list[str]:
         return self._listed(self.kind.settings, settings)
 
-    def _listed(self, entries: Listed[Entry], settings: "DatasetSettings") -> list[Entry]:
+    def _listed[Entry](self, entries: Listed[Entry], settings: "DatasetSettings") -> list[Entry]:
         return list(dict.fromkeys(entries(settings, **self.arguments) if callable(entries) else entries))
 
 
-def step(
+def step[**Arguments](
     name: str,
     *,
     each: "Callable[[DatasetSettings], Iterable[tuple[Any, ...]]] | None" = None,

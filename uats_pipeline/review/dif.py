@@ -39,7 +39,7 @@ def differential_functioning(responses: ResponseMatrix, abilities: np.ndarray, g
         table = mantel_haenszel(reference[..., :2], focal[..., :2])
         if categories:
             rows = np.flatnonzero(categories.steps > 1)
-            table.iloc[rows] = mantel(reference[rows], focal[rows], categories.shares[rows, :size].numpy())
+            table.iloc[rows] = mantel(reference[rows], focal[rows], categories.shares.numpy()[rows, :size])
         return table
 
     reference = counts(0)

@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from uats_pipeline.errors import UatsError
 
-Scores = TypeVar("Scores", float, np.ndarray)
 _PASS_MARK = re.compile(r"(\d+(?:\.\d+)?)\s*(%?)")
 
 
@@ -26,7 +24,7 @@ class Scale:
         if self.sd <= 0 or not is_inside:
             raise UatsError("a scale needs an sd above 0, and a mean between its min and its max.")
 
-    def __call__(self, ability: Scores) -> Scores:
+    def __call__[Scores: (float, np.ndarray)](self, ability: Scores) -> Scores:
         score = self.mean + self.sd * ability
         return score if self.min is None and self.max is None else np.clip(score, self.min, self.max)
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from uats_pipeline.errors import UatsError, listed, suggest
 from uats_pipeline.ingest.layouts.names import best_columns
 
-Where: TypeAlias = dict[str, Any]
+type Where = dict[str, Any]
 _COMPARISONS = {
     "min": (operator.ge, "at least"),
     "above": (operator.gt, "above"),

@@ -37,9 +37,9 @@ class Programme:
     _is_integer: list[bool] = field(default_factory=list)
     _rows: list[_Rows] = field(default_factory=list)
 
-    def variables(self, count: int, upper: float = 1.0, *, integer: bool = False) -> np.ndarray:
-        self._upper += [upper] * count
-        self._is_integer += [integer] * count
+    def variables(self, count: int | np.integer, upper: float = 1.0, *, integer: bool = False) -> np.ndarray:
+        self._upper += [upper] * int(count)
+        self._is_integer += [integer] * int(count)
         return np.arange(len(self._upper) - count, len(self._upper))
 
     def require(
@@ -54,7 +54,7 @@ class Programme:
     ) -> None:
         """Bound the sum of `value` x variable in each row. Rows with no name are never blamed for a conflict."""
         rows, columns, values = (part.ravel() for part in np.broadcast_arrays(row, column, value))
-        count = int(np.max(row, initial=-1)) + 1
+        count = int(np.asarray(row).max(initial=-1)) + 1
         self._rows.append(_Rows(name, rows, columns, values, np.full(count, low), np.full(count, high)))
 
     def maximise(

@@ -88,7 +88,9 @@ class Rules:
         self.content = self.weights[:, : self.counted].float()
         self.groupings = [GroupRules(groups, blueprint, device) for groups in blueprint.groupings]
         self.sets = self.groupings[0] if blueprint.sets else None
-        described = np.c_[weights, *(groups.of.cpu() for groups in self.groupings), np.zeros(len(weights))]
+        described = np.column_stack(
+            [weights, *(each.of.cpu().numpy() for each in self.groupings), np.zeros(len(weights))]
+        )
         _, kinds, kind_of = np.unique(described, axis=0, return_index=True, return_inverse=True)
         self.kinds, self.kind_of, self.allowed = (
             torch.as_tensor(each, device=device) for each in (kinds, kind_of, np.append(blueprint.allowed, False))

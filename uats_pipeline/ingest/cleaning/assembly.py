@@ -63,7 +63,7 @@ def assemble(
     audit = [("read", "", len(frame), ""), ("kept", "", len(kept), "")]
     for fate in (fate for fate in REASONS if counts[fate]):
         kind = "merged" if fate == Fate.MERGED else "set aside"
-        audit.append((kind, REASONS[fate], counts[fate], locate.example(np.argmax(fates == fate))))
+        audit.append((kind, REASONS[fate], int(counts[fate]), locate.example(np.argmax(fates == fate))))
     audit += [
         ("note", note, flags.sum(), locate.example(kept[flags].min())) for note, flags in notes.items() if flags.any()
     ]

@@ -141,6 +141,8 @@ def _parsed(module: str) -> _Module:
         names = [each.id for target in filter(None, targets) for each in ast.walk(target) if isinstance(each, ast.Name)]
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
             names = [statement.name]
+        elif isinstance(statement, ast.TypeAlias):
+            names = [statement.name.id]
         elif isinstance(statement, ast.Import | ast.ImportFrom) or _is_for_types(statement):
             continue
         for name in names or [None]:  # type: ignore[list-item]

@@ -52,7 +52,7 @@ def holdout_metrics(release: Release, holdout: ResponseMatrix, length: int) -> d
     figures = {name: interval(metrics[name][:, 0]) for name in ("auc", "accuracy", "log_loss")}
     if not Outcomes.of(predictions).is_binary.any():
         figures = {"log_loss": figures["log_loss"]}
-    if not np.isfinite(list(figures.values())).all():
+    if not all(np.isfinite(each).all() for each in figures.values()):
         return None
     return {"questions": length, "students": predictions["student_id"].nunique()} | {
         name: values.round(6).tolist() for name, values in figures.items()

@@ -8,7 +8,7 @@ from uats_pipeline.project.store.reports import load_evaluation, load_stopping
 from uats_pipeline.project.store.stamps import Store
 from uats_pipeline.reports.evaluation.multistage import Multistage
 from uats_pipeline.reports.evaluation.paper import error_ratio_per_step, stability
-from uats_pipeline.reports.stopping.findings import stopping_findings
+from uats_pipeline.reports.stopping.findings import contrast, ending_practice
 from uats_pipeline.reports.wording import figure, length, length_span, method_name, span
 
 RANDOM, UATS = (REFERENCE._replace(selector=name) for name in ("random", "uats"))
@@ -82,10 +82,7 @@ def show_paper(tables):
 
 def show(folder):
     store = Store(Path(folder))
-    tables, stopping = (
-        load_evaluation(store.open("metrics")),
-        stopping_findings(load_stopping(store.open("stopping/rules"))),
-    )
+    tables, stopping = load_evaluation(store.open("metrics")), load_stopping(store.open("stopping/rules"))
     print(tables.run["name"])
     show_goal(tables)
     show_selection(tables)
@@ -93,7 +90,9 @@ def show(folder):
         show_multistage(Multistage(tables.sections["multistage"]))
     if tables.sections["paper"]:
         show_paper(tables)
-    print(stopping.headline, *stopping.details, sep="\n  ", flush=True)
+    practice, studies = ending_practice(stopping, None), (stopping.run[name] for name in ("log", "simulated"))
+    against = [contrast(study["against"]["both"]) for study in studies if study["against"]["both"]]
+    print(practice.headline, *practice.details, *against, sep="\n  ", flush=True)
 
 
 if __name__ == "__main__":

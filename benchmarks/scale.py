@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+
+import psutil
 
 from uats_pipeline import simulate_log
 from uats_pipeline.evaluation.methods import RECOMMENDED, REFERENCE
@@ -34,17 +37,19 @@ def measure(project, shape, options):
         os.wait()
     start = time.perf_counter()
     arguments = ["run", source, "--items", source.with_suffix(".csv"), "--project", project, *options]
-    _, status, usage = os.wait4(
-        subprocess.Popen([sys.executable, "-m", "uats_pipeline", *arguments], stdout=subprocess.DEVNULL).pid, 0
-    )
-    if status:
+    run, peak = psutil.Popen([sys.executable, "-m", "uats_pipeline", *arguments], stdout=subprocess.DEVNULL), 0
+    while run.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_info().rss for each in [run, *run.children()]))
+        time.sleep(0.1)
+    if run.returncode:
         sys.exit(f"{shape} failed")
     output = Path(project, "output", shape)
     tables = load_evaluation(Store(output).open("metrics"))
     aucs = [100 * tables.at_lengths(method, "auc")[-1].value for method in (REFERENCE, RECOMMENDED)]
     print(
         f"{shape}: {tables.run['statistics']['responses']:,} responses, {time.perf_counter() - start:.0f} s, "
-        f"{usage.ru_maxrss / 2**20:.2f} GiB; AUC {aucs[0]:.2f} by 2PL + Fisher and {aucs[1]:.2f} recommended; "
+        f"{peak / 2**30:.2f} GiB in all processes; AUC {aucs[0]:.2f} by 2PL + Fisher and {aucs[1]:.2f} recommended; "
         f"the report is {(output / 'evaluation.html').stat().st_size / 1e6:.1f} MB",
         flush=True,
     )

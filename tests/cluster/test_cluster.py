@@ -182,6 +182,7 @@ def test_redis_over_tls_needs_a_trusted_certificate_for_its_own_name(
     assert "insecure" not in (tmp_path / "printed.txt").read_text()
 
 
+@pytest.mark.slow
 def test_two_servers_on_one_postgres_lose_no_answer_and_count_none_twice(cluster, tmp_path):
     declare(tmp_path, sittings_database_from="UATS_POSTGRES_URL")
     shutil.copytree(CHECKOUT / "tests/fixtures/format_3/releases", tmp_path / "output/exam/releases")

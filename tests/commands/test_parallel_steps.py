@@ -1,15 +1,20 @@
 import logging
 import multiprocessing
 
+import dagster as dg
+import joblib
+import psutil
 import pytest
 
-from tests.helpers import declare
+from tests.helpers import declare, run_steps, stored_bytes
+from uats_pipeline import dataset_definitions
 from uats_pipeline.defs.instance import open_instance
 from uats_pipeline.defs.launch import Listener, launch
 from uats_pipeline.project.folder import Project
 from uats_pipeline.project.settings.resources import ResourceSettings
 from uats_pipeline.project.steps.banks import review
 from uats_pipeline.project.steps.log import log
+from uats_pipeline.project.work import Work
 
 PARALLEL = ResourceSettings.parse({"compute": {"parallel_steps": 2, "threads": 1, "device": "cpu"}})
 
@@ -47,3 +52,26 @@ def test_a_warning_arrives_once_from_a_steps_own_process_and_in_its_place(heard_
 def test_steps_get_their_own_processes_where_there_is_no_fork(heard_from, monkeypatch):
     monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: ["spawn"])
     assert heard_from("responses", log()) == ["start responses", "done responses"]
+
+
+@pytest.mark.slow
+def test_helpers_give_the_same_bytes_as_one_process_even_if_one_is_killed(tmp_path, small_log, monkeypatch):
+    alone, helped, done_here = tmp_path / "alone", tmp_path / "helped", []
+    for folder in (alone, helped):
+        folder.mkdir()
+        declare(folder, small_log, folds=3, selectors="uats")
+    steps, run = run_steps(alone), Work.run
+
+    def counted(work):
+        done_here.append(work.step.name)
+        if work.step.name == "release/baseline":
+            psutil.Process().children()[-1].kill()
+        return run(work)
+
+    monkeypatch.setattr(Work, "run", counted)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
+    before, job = psutil.Process().children(), dataset_definitions(helped).resolve_job_def("exam_job")
+    assert job.execute_in_process(instance=dg.DagsterInstance.ephemeral()).success
+    assert len(set(done_here)) == len(done_here) < len(steps)
+    assert psutil.Process().children() == before
+    assert stored_bytes(helped / "output") == stored_bytes(alone / "output")

@@ -74,6 +74,7 @@ def test_every_model_runs_and_a_wiped_history_loses_no_metadata(materialize, sma
     small_log.items.to_parquet(tmp_path / "items.parquet")
     settings = "items=items.parquet", "models=1pl,3pl,mirt,neuralcdm", "selectors=uats", "uats.max_epochs=1"
     first, again = (metadata_of(materialize(*settings)) for _ in range(2))
+    assert first.pop("live_test")["Sittings begun"].value == 0
     assert set(first) == {stage.name for stage in stages()}
     assert pd.read_parquet(tmp_path / "output/exam/metrics.parquet")["model"].nunique() == 4
     assert len(first["fold_banks"]["Fold bank"].records) == 4

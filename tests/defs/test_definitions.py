@@ -18,7 +18,11 @@ def versions(folder):
     return {spec.key.path[-1]: spec.code_version for spec in load(folder).resolve_all_asset_specs()}
 
 
-EVALUATION, STOPPING, RELEASE = "metrics evaluation_report", "stopping_rules stopping_report", "release_bank release"
+EVALUATION, STOPPING, RELEASE = (
+    "metrics evaluation_report release_report",
+    "stopping_rules stopping_report",
+    "release_bank release live_test",
+)
 
 
 @pytest.mark.parametrize(

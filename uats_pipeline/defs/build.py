@@ -110,7 +110,8 @@ def _definitions(
         # Another team's code location is not reloaded for new data, and its assets would seem out of date for ever.
         source = remembered_checksum(dataset) if is_standalone else None
         versions = stage_versions(dataset, stages(until), resources.compute.threads, source)
-        assets += [source_asset(dataset), *([live_asset(dataset)] if until == "release" else [])]
+        assets.append(source_asset(dataset))
+        assets += [live_asset(dataset, versions[stage]) for stage in versions if stage.name == "release"]
         assets += [
             stage_asset(StageOps(dataset, stage, resources, until, is_standalone), versions[stage], report_url)
             for stage in versions

@@ -29,8 +29,14 @@ def read_responses(source: Source, items: Source | None = None, **settings: Any)
         items: An item table or a Q-matrix, given in any of the same ways.
         settings: The reading keys of a dataset's file, such as ``columns={"student": "pupil"}``.
 
+    Returns:
+        The log, with one row of `responses` for each student and item, and an `audit` of every row that was read.
+
     Raises:
         UatsError: If the input is ambiguous, or too much of it is unreadable.
+
+    Example:
+        >>> log = read_responses("answers.xlsx", items="key.csv", missing_codes=[9])
     """
     checked = ReadSettings.parse(settings, "read_responses")
     log = read_unchecked(source, items, checked, Path.cwd())

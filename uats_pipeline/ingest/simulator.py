@@ -73,6 +73,15 @@ def simulate_log(population: Population | None = None, **changes: float | None) 
 
     A response is right with probability ``sigmoid(a (theta_skill - b))``. Its time is lognormal, from the
     item's time intensity and the student's speed. Time and memory follow the number of responses.
+
+    Args:
+        changes: Fields of `Population`, such as `students`, `items`, `skills`, `responses_per_student` and `seed`.
+
+    Returns:
+        A log as `read_responses` gives one, with `true_items`, `true_students` and `true_skill_abilities` too.
+
+    Example:
+        >>> simulate_log(students=500, items=40, responses_per_student=None).responses.to_csv("answers.csv")
     """
     spec = Population(**{**vars(population or Population()), **changes})
     rng = np.random.default_rng(spec.seed)

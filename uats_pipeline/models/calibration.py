@@ -44,7 +44,14 @@ def calibrate(
         prior: ``"estimated"`` shrinks each item toward the bank's own distribution, so that an item with few
             answers stays usable. None gives plain marginal maximum likelihood.
         tolerance: Stop when an iteration changes less than this. None is the model's own default.
+        max_iterations: A fit that has not converged by then ends with a `ConvergenceWarning`.
+        device: `auto`, `cpu` or `cuda`.
         structure: The model's own options. `mirt` has `dimensions`, `guessing` and `residual_sd`.
+
+    Returns:
+        The bank. In its `parameters`, an item's chance of a right answer is
+        ``guessing + (1 - guessing) / (1 + exp(-discrimination * (ability - difficulty)))``. Under `mirt`, each further
+        dimension adds its loading times that ability to the logit.
 
     Example:
         >>> bank = calibrate(read_responses("2026.csv"))

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uats_pipeline.administration.aim import Aim
+from uats_pipeline.administration.constraints.conditions import Attributes
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.constraints.settings import ConstraintSettings
 from uats_pipeline.administration.interfaces import SelectorContext
@@ -47,7 +48,19 @@ CAT, TESTLETS, MST = "cat", "testlets", "mst"
 
 
 def load_release(path: str | os.PathLike[str], version: str | int | None = None) -> "Release":
-    """From a dataset's folder, its current release or that `version`; or from a bundle's own folder."""
+    """Open a release, to give its tests and to score students. It does not import Dagster.
+
+    Args:
+        path: A dataset's folder of results, such as ``output/exam``, or its ``s3://`` prefix; or a bundle's own folder.
+        version: The number or the name of one of the dataset's releases. The default is the current one.
+
+    Raises:
+        UatsError: If there is no such release, or it is damaged, or it is from a newer version of this package.
+
+    Example:
+        >>> sitting = load_release("output/exam").start()
+        >>> sitting.answer(sitting.next_items()[0], correct=True)
+    """
     folder = location(path)
     if version is None and any((folder / name).exists() for name in (MANIFEST, "tests.json")):
         return Release(Bundle.read(folder))
@@ -119,9 +132,15 @@ class Release:
         return {design: unpack_panels(self._files.__getitem__, f"{design}_") for design in self._plan["designs"]}
 
     def start(self, available: Iterable[str] | None = None, *, test: str = CAT, student: str | None = None) -> Sitting:
-        """Begin a sitting. Unknown ids in `available` are ignored.
+        """Begin one student's test.
 
-        `student` seeds its random choices, so that the same answers give the same test. Without it, each differs.
+        Args:
+            available: The ids of the items that may be asked; by default, all. Unknown ids are ignored.
+            test: One of `tests`: `cat`, `testlets`, `mst` or a design's name.
+            student: Seeds the random choices, so that the same answers give the same test. Without it, each differs.
+
+        Returns:
+            A sitting. Call its `next_items` and `answer` in turn until it is `finished`.
         """
         key = secrets.randbits(63) if student is None else int(text_keys([str(student)]))
         if isinstance(available, str):
@@ -136,7 +155,11 @@ class Release:
         )
 
     def resume(self, saved: str | bytes) -> Sitting:
-        """Go on from `Sitting.to_json`, in this process or another."""
+        """Go on with a sitting that `Sitting.to_json` saved, in this process or another.
+
+        Raises:
+            UatsError: If the sitting began on another release, or the text has been cut short or edited.
+        """
         ticket, stages = Ticket.parse(saved, self.checksum, len(self.bank), self._pretest.item_ids)
         sitting = self._sitting(ticket)
         sitting.restore(stages)
@@ -232,6 +255,9 @@ class Release:
     @cached_property
     def _pretest(self) -> Pretest:
         item_ids = self.statuses["item_id"][self.statuses["status"] == PRETEST].tolist()
+        for condition in self.constraints.excluded:
+            excluded = set(self._items["item_id"][Attributes(self._items).meet(condition)])
+            item_ids = [each for each in item_ids if each not in excluded]
         per_sitting, obeys_enemies = self._plan.get("pretest_items", 0), self._plan["constraints"]["enemies"]
         return Pretest(item_ids, per_sitting, self._items, obeys_enemies=obeys_enemies)
 

@@ -17,16 +17,11 @@ from uats_pipeline.release.release import CAT, Release
 from uats_pipeline.serving.database import Database, sittings
 from uats_pipeline.serving.finished import as_log, finished_answers
 
-CHECKS = {
-    "sittings_finish": "At least four in five of the sittings that began over a day ago were finished.",
-    "exposure_is_within_cap": "No item reaches clearly more students than constraints.max_exposure allows.",
-    "no_item_drifts": "No live item has become clearly easier or harder than the release takes it to be.",
-}
 _LATEST, _LEAST_TO_JUDGE, _DAY, _LEAST_FINISHED = 5000, 50, 86400, 0.8
 
 
 def watch(database: Database, name: str, release: Release) -> tuple[dict[str, Any], list[Check]]:
-    """Facts to show, and `CHECKS`."""
+    """Facts to show, and the checks that the asset `live_test` declares."""
     query = sql.select(*sittings.c["started", "finished"]).where(sittings.c.release == name, sittings.c.turn > 0)
     begun = pd.DataFrame(database.rows(query), columns=["started", "finished"], dtype=float)
     answers = finished_answers(database, name, _LATEST)

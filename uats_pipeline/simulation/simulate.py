@@ -82,9 +82,29 @@ def simulate(
 ) -> SimulatedTests:
     """Give each ability one adaptive test from the whole bank, with answers drawn from the bank's model.
 
-    An ability is the overall one, with any other dimensions drawn from the population, or else a whole vector.
-    With one seed, a student gives the same answer to an item whichever selector asks it. A `stopping` rule
-    takes the place of `test_length`. The `goal` is that of the selector `uats`.
+    With one seed, a student gives the same answer to an item whichever selector asks it.
+
+    Args:
+        bank: The result of `calibrate` or `read_bank`, or a release's `bank`.
+        selector: The name of the rule that picks each question. A learned one is untrained here.
+        abilities: One number for each student: their true overall ability, with any other dimensions drawn from the
+            population. A row for each student gives every dimension.
+        test_length: How many questions each test asks, unless `stopping` is given.
+        device: `auto`, `cpu` or `cuda`.
+        testlet_size: How many questions are picked before any of them is answered.
+        constraints: The blueprint, and any exposure cap.
+        stopping: A rule from `uats_pipeline.stopping`, for tests of variable length.
+        goal: What the selector `uats` picks for: `score`, `decision` or `answers`.
+
+    Returns:
+        The tests, with their `estimates`, `standard_errors`, `lengths`, `stop_reasons`, `traces` and `exposure`.
+
+    Raises:
+        UatsError: If no test can meet the constraints. The message names those that conflict.
+
+    Example:
+        >>> tests = simulate(bank, abilities=np.random.default_rng(0).normal(size=1000), test_length=15)
+        >>> tests.standard_errors.mean()
     """
     bank = require_bank(bank, "simulate")
     require_pair(bank.model, selector)

@@ -45,11 +45,24 @@ def assess(
     cut: float = 0.75,
     cut_on: Measure = "z",
 ) -> pd.DataFrame:
-    """One row per student: `questions`, `reason`, `mastery`, `level`, `estimate` and `standard_error`.
+    """Apply a stopping rule to students' practice in one skill, by Bayesian adaptive mastery assessment.
 
-    `correct` and `seconds` are (students, responses), with NaN after a student's last response, and for an unknown
-    time. A sequence that ends before the rule stops is `censored`, and has no `mastery` and no `level`. A
-    `Confidence` rule decides by its own cut.
+    A response scores ``Z = P (1 - T / tau)+``, where P is 1 if it is right and T is its time (Sapountzi et al.).
+
+    Args:
+        rule: When to stop, such as `Confidence`.
+        priors: What is believed of a student before any answer. Given several, the rule must hold under all.
+        correct: A row of 0 and 1 for each student, with NaN after their last response.
+        seconds: The same shape, with NaN where a time is unknown.
+        cut: The level that counts as mastery. A `Confidence` rule uses its own.
+        cut_on: Whether that level is the mean `z` or the `accuracy`.
+
+    Returns:
+        One row per student: `questions`, `reason`, `mastery`, `level`, `estimate` and `standard_error`. A sequence that
+        ends before the rule stops has the reason `censored`, and no `mastery` or `level`.
+
+    Example:
+        >>> assess(Confidence(20, cut=0.75), Belief(3, 1, 2, 3, tau=None), [[1, 1, 1, 1, 1, 1]])
     """
     beliefs = [priors] if isinstance(priors, Belief) else list(priors)
     answers = np.atleast_2d(np.asarray(correct, dtype=float))

@@ -18,7 +18,7 @@ _WIDEST, _ABILITIES = 3.0, 31
 _ERRORS = (0.2, 0.3, 0.45, 0.67, 1.0)
 _BEST_ITEMS = 50
 _MOST_VALUE = 1000
-_QUESTIONS_BETWEEN_ROUNDS = 4
+_ROUNDS_IN_A_TEST = 7
 _PLACES_PER_ROUND_OF_SETS = 8
 _FIRST_ROUNDS = 3
 _VARIED_FORMS = 64
@@ -67,7 +67,8 @@ class Planner:
 
     def is_due(self, plan: Plan) -> bool:
         """In a test of sets, it is between them that a plan is made anew."""
-        is_time = bool(self.rules.sets) or plan.asked.shape[1] % _QUESTIONS_BETWEEN_ROUNDS == 0
+        asked, to_come = plan.asked.shape[1], plan.open.shape[1]
+        is_time = bool(self.rules.sets) or asked % max((asked + to_come) // _ROUNDS_IN_A_TEST, 1) == 0
         return self.plans_ahead and is_time
 
     def replanned(self, plan: Plan, value: Tensor) -> Tensor:
@@ -90,7 +91,7 @@ class Planner:
         """The open places of one student, by integer programming. They hold any `wanted` item, or else are empty."""
         nothing, places = self.rules.nothing, plan.open.shape[1]
         asked, usable = plan.asked[plan.asked != nothing].cpu().numpy(), plan.slots.items[plan.usable].cpu().numpy()
-        kept = None if wanted is None else np.append(asked, wanted)
+        kept = None if wanted is None else np.r_[asked, wanted]
         form = np.setdiff1d(closest_form(self.rules.blueprint, usable, len(asked) + places, kept), asked)
         return plan.slots.holding(plan.open.new_tensor([[*form, *[nothing] * (places - len(form))]]))
 

@@ -38,8 +38,8 @@ class GroupRules:
 
     def __init__(self, groups: Groups, blueprint: Blueprint, device: torch.device) -> None:
         self.none, bounds = len(groups), groups.bounds
-        self.of = torch.as_tensor(np.append(groups.of, self.none), device=device)
-        parts = np.append(groups.least, 0), np.append(groups.most, _UNLIMITED), np.pad(bounds.weights, ((0, 1), (0, 0)))
+        self.of = torch.as_tensor(np.r_[groups.of, self.none], device=device)
+        parts = np.r_[groups.least, 0], np.r_[groups.most, _UNLIMITED], np.pad(bounds.weights, ((0, 1), (0, 0)))
         self.least, self.most, self.weights, self.minimum, self.maximum = (
             torch.as_tensor(each, dtype=torch.float32, device=device)
             for each in (*parts, bounds.minimum, bounds.maximum)
@@ -93,7 +93,7 @@ class Rules:
         )
         _, kinds, kind_of = np.unique(described, axis=0, return_index=True, return_inverse=True)
         self.kinds, self.kind_of, self.allowed = (
-            torch.as_tensor(each, device=device) for each in (kinds, kind_of, np.append(blueprint.allowed, False))
+            torch.as_tensor(each, device=device) for each in (kinds, kind_of, np.pad(blueprint.allowed, (0, 1)))
         )
         rank = blueprint.rank
         self.rank = None if rank is None else torch.as_tensor(np.append(rank, rank.max() + 1), device=device).int()

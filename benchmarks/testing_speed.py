@@ -12,8 +12,10 @@ from benchmarks.peer_runs import PEER_ENVIRONMENT, PEER_PYTHON, SCRIPTS
 from uats_pipeline import calibrate, simulate, simulate_log
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.loop import AdaptiveTest
+from uats_pipeline.release.marking import Marking
 from uats_pipeline.release.pretest import Pretest
 from uats_pipeline.release.sitting import Sitting, Ticket
+from uats_pipeline.scoring.reporting import Reporting
 from uats_pipeline.selection.registry import SELECTORS
 from uats_pipeline.stopping import FixedLength
 
@@ -52,9 +54,10 @@ def live(bank, selector, abilities):
     )
     index = {item_id: number for number, item_id in enumerate(ids)}
     no_pretest = Pretest([], 0, bank.items, obeys_enemies=False)
+    marking, reporting = Marking.of(bank.items, None, bank), Reporting(bank, context.model, None, None)
     for ability in abilities:
         answers = dict(zip(ids, (rng.logistic(size=len(a)) < a * (ability - b)).tolist(), strict=True))
-        sitting = Sitting(test, Ticket("", "cat", 0, None, None, []), ids, index, no_pretest)
+        sitting = Sitting(test, Ticket("", "cat", 0, None, None, []), ids, index, no_pretest, marking, reporting)
         while not sitting.finished:
             start = time.perf_counter()
             for item_id in sitting.next_items():

@@ -4,6 +4,8 @@ import statistics
 import sys
 import timeit
 
+import torch
+
 from uats_pipeline import calibrate, read_responses
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.evaluation.folds import assign_folds, students_in_role
@@ -23,5 +25,6 @@ def students_per_second(source):
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     for source in sys.argv[1:]:
         print(f"{source}: {students_per_second(source):,.0f} students a second")

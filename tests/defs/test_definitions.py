@@ -40,10 +40,7 @@ def test_a_setting_marks_the_assets_that_it_can_change_and_no_others(tmp_path, s
     declare(tmp_path, small_log)
     before = versions(tmp_path)
     declare(tmp_path, **change)
-    assert {name for name, version in versions(tmp_path).items() if version != before[name]} == {
-        *stale.split(),
-        "release_report",
-    }
+    assert {name for name, version in versions(tmp_path).items() if version != before[name]} == set(stale.split())
 
 
 def test_new_answers_mark_every_asset_and_a_file_that_was_only_saved_again_marks_none(tmp_path, small_log):

@@ -191,3 +191,12 @@ def test_simulated_marks_follow_the_bank_and_can_be_calibrated_again():
     again = calibrate(read_responses(run.traces.rename(columns={"test": "student_id"})), anchor=bank)
     assert not again.cohort.drift["drifted"].any()
     assert again.cohort.sd == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("name", ["mixed 3pl", "mixed grm", "mixed mirt"])
+def test_the_quick_information_of_a_mostly_binary_bank_is_that_of_its_curves(bank_of, name):
+    model, generator = bank_of(name).response_model(), torch.Generator().manual_seed(0)
+    ability = 2 * torch.randn(model.prior(9).mean.shape, generator=generator)
+    for items in (torch.arange(60)[None], torch.randint(60, (9, 5), generator=generator), torch.tensor([[1]])):
+        expected = model.mark_curves(ability, items).information
+        torch.testing.assert_close(model.mark_information(ability, items)[0], expected, rtol=1e-3, atol=1e-6)

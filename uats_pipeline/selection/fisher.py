@@ -5,6 +5,7 @@ from torch import Tensor
 from uats_pipeline.administration.interfaces import SelectorContext
 from uats_pipeline.administration.sittings import Sittings
 from uats_pipeline.models.algebra.small_matrices import quadratic_form
+from uats_pipeline.models.logistic.items import LogisticItems
 
 
 class FisherSelector:
@@ -29,9 +30,8 @@ class FisherSelector:
         return information.mul_(reach)
 
     def _information(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        if self._model.has_partial_credit:
-            curves = self._model.mark_curves(ability, items)
-            return curves.information, curves.direction
+        if self._model.has_partial_credit and isinstance(self._model, LogisticItems):
+            return self._model.mark_information(ability, items)
         logit, gradient = self._model.linearize(ability, items)
         # p (1 - p) from the smaller of the two, which keeps its precision far out in either tail.
         tail = logit.abs_().neg_().sigmoid_()

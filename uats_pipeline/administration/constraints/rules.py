@@ -38,7 +38,7 @@ class GroupRules:
 
     def __init__(self, groups: Groups, blueprint: Blueprint, device: torch.device) -> None:
         self.none, bounds = len(groups), groups.bounds
-        self.of = torch.as_tensor(np.r_[groups.of, self.none], device=device)
+        self.of = torch.as_tensor(np.r_[groups.of, self.none], device=device).long()
         parts = np.r_[groups.least, 0], np.r_[groups.most, _UNLIMITED], np.pad(bounds.weights, ((0, 1), (0, 0)))
         self.least, self.most, self.weights, self.minimum, self.maximum = (
             torch.as_tensor(each, dtype=torch.float32, device=device)

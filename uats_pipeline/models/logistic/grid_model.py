@@ -95,7 +95,6 @@ class GridModel(LogisticItems):
             return answer.information, loadings
         logit, loadings = self._logit(belief.mean, items)
         variance = quadratic_form(loadings, belief.covariance)
-        logits = self._marks.step_logits(logit, items) * attenuation(variance)
-        information = self._marks.curves(logits, items, loadings, self._guessing_of(items)).information
+        information = self._marks.information(logit, items, self._guessing_of(items), attenuation(variance))
         # What a mark tells beyond one right or wrong answer has the diminishing return of a normal observation.
         return information / (1 + variance * (math.pi / 8 + (information - 0.25).clamp(min=0))), loadings

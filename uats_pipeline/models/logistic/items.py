@@ -45,6 +45,12 @@ class LogisticItems:
         logit, loadings = self._logit(ability, items)
         return self._marks.curves(self._marks.step_logits(logit, items), items, loadings, self._guessing_of(items))
 
+    def mark_information(self, ability: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        """The `information` and the `direction` of `mark_curves`, more cheaply, in a bank with partial credit."""
+        assert self._marks is not None
+        logit, loadings = self._logit(ability, items)
+        return self._marks.information(logit, items, self._guessing_of(items)), loadings
+
     def category(self, items: Tensor, credit: Tensor) -> Tensor:
         return self._marks.categories.category(items, credit) if self._marks else credit.long()
 

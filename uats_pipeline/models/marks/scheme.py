@@ -10,6 +10,7 @@ from uats_pipeline.models.marks.categories import Categories
 from uats_pipeline.models.marks.curves import FAR, StepCurve
 
 _TINY = 1e-30
+_FEW = 0.4
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class MarkScheme:
         self.curve, self.categories = curve, categories
         lacking = -FAR * torch.arange(1, offsets.shape[1] + 1).to(offsets)
         self._offsets = torch.where(categories.has_step, offsets, lacking).T.contiguous()
-        self._shares = categories.shares.T.contiguous()
+        self._shares, self._is_partial = categories.shares.T.contiguous(), categories.is_partial
+        self._is_mostly_binary = offsets.device.type == "cpu" and bool(self._is_partial.float().mean() < _FEW)
 
     @classmethod
     def of_weights(cls, curve: StepCurve, weights: dict[str, Tensor]) -> "MarkScheme | None":
@@ -102,6 +104,21 @@ class MarkScheme:
             chances = chances * (1 - guessing) + lucky
             scores = scores * (1 - lucky / chances.clamp(min=_TINY))
         return MarkCurves(chances, scores, direction, self.shares(items))
+
+    def information(self, logit: Tensor, items: Tensor, guessing: Tensor | None, scale: Tensor | None = None) -> Tensor:
+        """As `MarkCurves.information`, with every step's logit times `scale`. Only items with steps pay for them."""
+        scale = logit.new_ones(1, 1) if scale is None else scale
+        if not self._is_mostly_binary:
+            return self.curves(self.step_logits(logit, items) * scale, items, logit, guessing).information
+        knows, misses = (logit * scale).sigmoid(), (-logit * scale).sigmoid()
+        information = knows * misses
+        if guessing is not None:
+            earned = (1 - guessing) * knows
+            information = information * earned / (guessing + earned).clamp(min=_TINY)
+        cells = self._is_partial[items].expand_as(logit).nonzero(as_tuple=True)
+        own, its_logit, its_scale = (each.expand_as(logit)[cells][None] for each in (items, logit, scale))
+        of_steps = self.curves(self.step_logits(its_logit, own) * its_scale, own, logit, None).information
+        return information.index_put(cells, of_steps[0])
 
 
 def _columns(table: Tensor, items: Tensor) -> Tensor:

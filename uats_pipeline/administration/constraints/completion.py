@@ -145,7 +145,13 @@ class Completion:
         return rivals, fits & (ones.new_zeros(column.shape).scatter_add_(1, rivals, ones).gather(1, rivals) == 1)
 
     def _costs(self, entering: Tensor) -> Tensor:
-        return self.planner.rules.swap_costs(self._form, self.plan.open_items, entering, self._limits)
+        rules, open_items = self.planner.rules, self.plan.open_items
+        costs = rules.swap_costs(self._form, open_items, entering, self._limits)
+        if rules.rank is None:
+            return costs
+        # Only the places that are next in order may be taken. Or else the first rank would use up the whole test.
+        ranks = rules.rank[open_items]
+        return costs + (ranks > ranks.amin(1, keepdim=True))[..., None]
 
     def _values(self, slots: Tensor) -> Tensor:
         values = self.planner.values(self.standing, lookup(self.plan.slots.items, slots))

@@ -205,6 +205,3 @@ def main() -> None:
             raise
         complain(str(fault or error))
         sys.exit(1)
-    finally:
-        # Or else the interpreter would walk them all once more as it exits.
-        gc.freeze()

@@ -8,7 +8,7 @@ from uats_pipeline.errors import listed
 from uats_pipeline.reports.release.dossier import Dossier, Evidence
 from uats_pipeline.reports.wording import counted, part_name, share
 
-_MOST_NAMED = 25
+_MOST_NAMED, _FEW_ANSWERS = 25, 100
 _HIGH_EXPOSURE, _LOW_RELIABILITY = 0.5, 0.7
 _SELECTION = {
     "uats": "by what it is expected to add, with a correction that is learned from the log (UATS)",
@@ -159,6 +159,11 @@ def _about_the_test(dossier: Dossier) -> list[str]:
         )
     if figures["reliability"] < _LOW_RELIABILITY and not dossier.cat.get("passing"):
         lines.append(f"A reliability under {_LOW_RELIABILITY:g} is too low for a decision about one student.")
+    if 0 < (answers := dossier.with_status("live")["responses"].median()) < _FEW_ANSWERS:
+        lines.append(
+            f"A typical item was calibrated on only {counted(round(answers), 'answer')}, so the simulation "
+            f"overstates the precision."
+        )
     if dossier.manifest.get("meets_length_target") is False:
         lines.append("No length met length_target on validation students, so it is as near as they allow.")
     cap = dossier.plan["constraints"]["max_exposure"]

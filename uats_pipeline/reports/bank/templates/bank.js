@@ -113,16 +113,16 @@ const number = (field, title, minWidth, responsive, format) => ({
   formatter: (cell) => format(cell.getValue()),
 });
 const columns = [
-  { ...text("item_id", "Item", 100, 0), formatter: (cell) => element("button", {}, cell.getValue()), formatterPrint: "plaintext" },
-  text("flags", "Flags", 110, 0),
-  text("status", "Status", 80, 0),
-  { ...text("key", "Key", 56, 6), widthGrow: 1 },
-  number("responses", "Responses", 108, 4, count),
-  number("proportion_correct", "Share", 72, 1, share),
+  { ...text("item_id", "Item", 90, 0), formatter: (cell) => element("button", {}, cell.getValue()), formatterPrint: "plaintext" },
+  text("flags", "Flags", 100, 0),
+  text("status", "Status", 82, 0),
+  { ...text("key", "Key", 60, 6), widthGrow: 1 },
+  number("responses", "Responses", 114, 4, count),
+  number("proportion_correct", "Share", 76, 1, share),
   number("item_rest", "Item-rest", 70, 2, fixed(2)),
-  number("discrimination", "Discrimination", 134, 3, fixed(2)),
-  number("difficulty", "Difficulty", 96, 3, fixed(2)),
-  number("exposure", "Exposure", 96, 5, share),
+  number("discrimination", "Discrimination", 146, 3, fixed(2)),
+  number("difficulty", "Difficulty", 102, 3, fixed(2)),
+  number("exposure", "Exposure", 102, 5, share),
   text("skills", "Skills", 90, 7),
 ].filter((column) => column.field === "flags" || records.items[column.field]?.some((value) => value != null && value !== ""));
 const downloadOnly = Object.keys(records.items).filter((field) => !columns.some((column) => column.field === field));
@@ -133,7 +133,7 @@ const table = new Tabulator("#items", {
   columns: [...columns, ...downloadOnly.map((field) => ({ field, title: field, visible: false, responsive: 0, print: false }))].map(
     (column) => ({ print: true, download: true, titleDownload: column.field, accessorDownload: asText, ...column }),
   ),
-  height: items.length > 15 ? "72vh" : false,
+  height: items.length > 40 ? "72vh" : false,
   layout: "fitColumns",
   responsiveLayout: "hide",
   placeholder: "No item matches.",

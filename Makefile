@@ -33,6 +33,7 @@ bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python -m benchmarks.marks
 	$(BIN)/python -m benchmarks.testing_speed
 	$(BIN)/python -m benchmarks.features
+	$(BIN)/python -m benchmarks.bank_page
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.ingest_speed
 	$(BIN)/python -m benchmarks.review_alarms

@@ -1,4 +1,5 @@
 import functools
+import hashlib
 import os
 from pathlib import Path
 
@@ -18,6 +19,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    """CI may not have time for every slow test, so each commit begins with other files."""
+    if seed := os.environ.get("UATS_TEST_ORDER"):
+        items.sort(key=lambda item: hashlib.sha256(f"{seed} {item.path.name}".encode()).digest())
 
 
 @pytest.fixture(scope="session")

@@ -51,6 +51,7 @@ def broken(traces, items, bounds):
 
 
 @pytest.mark.parametrize("selector", list(SELECTORS))
+@pytest.mark.slow
 def test_in_10000_tests_no_selector_breaks_a_constraint_or_the_exposure_cap(bank, selector):
     abilities = np.random.default_rng(0).normal(size=10_000)
     limits = ConstraintSettings(BOUNDS, max_exposure=0.3, top_k=2)

@@ -36,6 +36,7 @@ def holders(folder):
     return [path.name for path in folder.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_run_keeps_no_secret_of_its_urls_and_says_what_to_set_for_the_next(host, tmp_path, monkeypatch):
     urls = [f"http://{LOGIN}@{host}/log.csv", "--items", f"http://{host}/items.csv?{QUERY}"]
     first = uats("run", *urls, "--until", "responses", cwd=tmp_path)

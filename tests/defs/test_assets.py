@@ -70,6 +70,7 @@ def test_awkward_dataset_names_load(tmp_path, write):
     assert {job.name for job in defs.jobs} == {"class_dataset_job", "2024_spring_job", "input_dataset_job"}
 
 
+@pytest.mark.slow
 def test_every_model_runs_and_a_wiped_history_loses_no_metadata(materialize, small_log, tmp_path):
     small_log.items.to_parquet(tmp_path / "items.parquet")
     settings = "items=items.parquet", "models=1pl,3pl,mirt,neuralcdm", "selectors=uats", "uats.max_epochs=1"
@@ -162,6 +163,7 @@ def test_materializing_again_reuses_what_is_stored_and_still_reports_its_checks(
         assert len(result.get_asset_check_evaluations()) == 5
 
 
+@pytest.mark.slow
 def test_a_schedule_runs_only_if_something_changed(tmp_path, small_log):
     def tick(**settings):
         declare(tmp_path, **{"schedule": "0 3 * * 1", "selectors": "fisher", "mst": {"designs": []}} | settings)

@@ -10,6 +10,7 @@ from uats_pipeline.simulation.replay import Replay
 
 
 @pytest.mark.parametrize(("name", "guessing"), [("exam_swesat", True), ("nips_edu", True), ("assistments_2009", False)])
+@pytest.mark.slow
 def test_adapting_and_then_mirt_each_raise_the_auc_on_validation_students(real_data, name, guessing):
     everyone = ResponseMatrix.from_log(read_responses(real_data / name))
     folds = assign_folds(everyone, 2, 0)

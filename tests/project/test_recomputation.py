@@ -39,6 +39,7 @@ def project(finished, tmp_path):
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
+@pytest.mark.slow
 def test_a_change_recomputes_just_what_depends_on_it_and_equals_a_fresh_run(project, tmp_path, change, untouched):
     """The fresh run starts from the same earlier release, and so must make the same new one."""
     declare(project, **BASE | change)

@@ -106,6 +106,7 @@ def test_credentials_that_are_set_after_a_failure_are_used(monkeypatch):
     assert (location("s3://uats") / "note").read_bytes() == b"hello"
 
 
+@pytest.mark.slow
 def test_a_command_names_the_fault_in_one_line_at_the_start_or_within_a_step(tmp_path, small_log, monkeypatch):
     declare(tmp_path, small_log)
     (tmp_path / "resources/local.yaml").write_text("storage: {root: s3://uats/output}")

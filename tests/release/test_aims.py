@@ -144,6 +144,7 @@ def test_the_report_gives_the_decision_that_the_stored_tests_show(project):
     assert set(pd.read_parquet(output / "decisions/decisions.parquet")["group"]) == {"", "A", "B"}
 
 
+@pytest.mark.slow
 def test_a_retrain_on_sittings_keeps_the_standard_as_items_come_and_go(project, release, tmp_path):
     shutil.copytree(project, tmp_path, dirs_exist_ok=True)
     rows = pd.concat([sit(release, marks).responses for _, marks in cohort(400, seed=4, mean=0.3)[1].iterrows()])

@@ -61,6 +61,7 @@ def test_scoring_keeps_every_student_and_gives_a_sittings_ability(released, tmp_
     assert scores["ability"].isna().sum() == 2
 
 
+@pytest.mark.slow
 def test_files_whose_names_differ_after_a_dot_keep_scores_of_their_own(released, tmp_path):
     shutil.copytree(released[0], tmp_path, dirs_exist_ok=True)
     first, second = load_release(tmp_path / "output/exam").item_ids[:2]
@@ -70,6 +71,7 @@ def test_files_whose_names_differ_after_a_dot_keep_scores_of_their_own(released,
         assert (tmp_path / "output/exam/scores" / name).exists()
 
 
+@pytest.mark.slow
 def test_scoring_a_sheet_skips_its_key_row_and_keeps_namesakes_apart_unless_they_are_attempts(released, tmp_path):
     first, second = load_release(released[0] / "output/exam").item_ids[:2]
     (tmp_path / "new.csv").write_text(f"name,{first},{second}\nKey,A,B\nAnn,A,C\nBo,D,B\nAnn,A,B\n")

@@ -31,6 +31,7 @@ def test_a_log_whose_answers_do_not_vary_is_refused(tmp_path, outcome, words):
 
 
 @pytest.mark.parametrize("share_right", [0.5, 0.998])
+@pytest.mark.slow
 def test_a_log_of_noise_gives_no_current_release(tmp_path, share_right):
     with pytest.raises(UatsError, match="no current release"):
         release_of(tmp_path, np.random.default_rng(0).random((400, 20)) < share_right)
@@ -54,6 +55,7 @@ def test_forms_with_common_items_are_one_scale(tmp_path, answers):
     assert len(release_of(tmp_path, answers).item_ids) == 40
 
 
+@pytest.mark.slow
 def test_an_unlinked_fringe_and_an_unanswered_item_are_named_and_neither_asked_nor_scored(tmp_path, answers):
     answers[:380, 36:] = answers[380:, :36] = answers[:, 39] = np.nan
     pd.DataFrame({"item_id": item_ids(40), "skills": "a"}).to_csv(tmp_path / "items.csv", index=False)
@@ -65,6 +67,7 @@ def test_an_unlinked_fringe_and_an_unanswered_item_are_named_and_neither_asked_n
     assert "(nobody has answered it): q0039." in printed
 
 
+@pytest.mark.slow
 def test_a_test_as_long_as_the_records_is_released_and_evaluated_at_what_they_allow(tmp_path, answers):
     answers[np.argsort(np.random.default_rng(0).random(answers.shape)) >= 12] = np.nan
     assert release_of(tmp_path, answers, test_length=12).manifest["lengths"]["cat"]["most"] == 12

@@ -84,6 +84,7 @@ def test_a_choice_between_two_items_is_no_omission_and_excuses_no_other(release)
     assert scores(release, answers)["omitted"].tolist() == [30] + [0] * 199
 
 
+@pytest.mark.slow
 def test_the_command_counts_omissions_and_blank_overrules_it(project, tmp_path):
     sheet([[1] * 15 + [np.nan] * 45, [1] * 15 + [0] * 45]).to_csv(tmp_path / "new.csv")
     command = "score", "exam", "new.csv", "--project", project, "--output", "out.csv"

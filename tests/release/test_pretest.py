@@ -44,6 +44,7 @@ def test_they_are_spread_evenly_over_the_new_items_and_the_positions(release):
     assert rows["order"].value_counts(normalize=True).reindex(range(1, 12)).between(0.05, 0.13).all()
 
 
+@pytest.mark.slow
 def test_a_test_that_ends_early_still_gives_them_and_never_with_an_enemy(tmp_path):
     enemies = [""] * 30 + [";".join(item_ids(30)), "q0032"] + [""] * 6
     release = begin(tmp_path, enemies, stopping={"rule": "standard_error", "standard_error": 0.6})
@@ -52,6 +53,7 @@ def test_a_test_that_ends_early_still_gives_them_and_never_with_an_enemy(tmp_pat
     assert {len(asked & set(NEW)) for asked in tests} == {2, 3}
 
 
+@pytest.mark.slow
 def test_answers_add_up_over_cohorts_and_only_a_sound_item_with_enough_goes_live(tmp_path):
     release, rng, history = begin(tmp_path, mst={"designs": []}), np.random.default_rng(3), []
     for year in range(2):

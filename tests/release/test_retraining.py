@@ -69,6 +69,7 @@ def current(tmp_path):
 
 
 @pytest.mark.parametrize("is_pooled", [False, True])
+@pytest.mark.slow
 def test_years_on_its_own_sittings_move_neither_the_test_nor_its_scale(tmp_path, is_pooled):
     years = list(Programme(tmp_path, 500, 3, is_pooled, QUICK, drift=1.2).run())
     (first, _, form), (last, drifted, _) = years[0], years[-1]
@@ -82,6 +83,7 @@ def test_years_on_its_own_sittings_move_neither_the_test_nor_its_scale(tmp_path,
     assert len(found - drifted) <= 1
 
 
+@pytest.mark.slow
 def test_a_retrain_on_sittings_inherits_the_model_the_selector_the_blueprint_and_the_panels(tmp_path, current):
     log = simulate_log(students=700, items=60, skills=3, responses_per_student=None)
     skills = log.responses.merge(log.items.explode("skills"))
@@ -102,6 +104,7 @@ def test_a_retrain_on_sittings_inherits_the_model_the_selector_the_blueprint_and
     assert last.manifest["lengths"] == first.manifest["lengths"]
 
 
+@pytest.mark.slow
 def test_a_thin_item_learns_from_each_answer_once_even_as_records_grow(tmp_path, current):
     log, counts = cohort(1, students=70), []
     is_early = np.random.default_rng(0).random(len(log)) < 0.6
@@ -122,6 +125,7 @@ def test_a_new_cohort_under_last_years_ids_is_new(retrain, current):
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.slow
 def test_damaged_answers_are_refused_for_their_true_reason(retrain, damage, tmp_path):
     spoil, words = DAMAGES[damage]
     shelf = retrain(cohort_log(spoil(np.random.default_rng(5), answers_of(2)), 2))
@@ -139,6 +143,7 @@ def test_other_items_under_the_same_ids_get_parameters_of_their_own_if_the_user_
     assert (current().bank.parameters["difficulty"] - other.difficulty).abs().mean() < 0.2
 
 
+@pytest.mark.slow
 def test_a_release_is_scored_with_its_own_key_which_is_not_in_the_bundle(tmp_path):
     rng, key = np.random.default_rng(0), np.random.default_rng(1).choice(list("ABCD"), 50)
     declare(tmp_path, source="sheet.csv", **QUICK)
@@ -158,6 +163,7 @@ def test_a_release_is_scored_with_its_own_key_which_is_not_in_the_bundle(tmp_pat
     assert not any("key" in pd.read_parquet(path) for path in shelf.folder.glob("0*/*.parquet"))
 
 
+@pytest.mark.slow
 def test_a_corrected_key_brings_its_item_back_and_an_excluded_item_returns_as_it_was(tmp_path, current):
     answers = answers_of(1)
     declare(tmp_path, cohort_log(np.c_[1 - answers[:, :1], answers[:, 1:]], 1), **QUICK)
@@ -187,12 +193,14 @@ def test_a_test_that_a_failed_item_would_shorten_is_refused(tmp_path):
     assert "at most 11 questions in place of 12" in reasons(Shelf(tmp_path / "output/exam"))
 
 
+@pytest.mark.slow
 def test_a_worse_selector_is_not_promoted_and_a_shorter_test_is(retrain):
     assert "is worse" in reasons(retrain(cohort(2, students=6000), selectors="random"))
     assert retrain(test_length=5).current().startswith("0003")
 
 
 @pytest.mark.parametrize("settings", [{"models": "3pl"}, {"retraining": {"carry_bank": False}}])
+@pytest.mark.slow
 def test_a_bank_that_is_fitted_anew_is_linked_and_may_lose_no_item(retrain, first, current, settings):
     assert "no answers to the live items q0049" in reasons(retrain(cohort(2).query("item_id != 'q0049'"), **settings))
     retrain(cohort(2, mean=0.5), **settings)
@@ -200,6 +208,7 @@ def test_a_bank_that_is_fitted_anew_is_linked_and_may_lose_no_item(retrain, firs
     assert abs((abilities(current()) - abilities(first)).mean()) < 0.05
 
 
+@pytest.mark.slow
 def test_after_a_rollback_the_next_release_is_on_the_scale_that_is_current(retrain, first, current, tmp_path):
     other = cohort(2, mean=1).assign(item_id=lambda rows: "new" + rows["item_id"])
     assert "Only 0 items are shared" in reasons(retrain(other))
@@ -213,6 +222,7 @@ def test_after_a_rollback_the_next_release_is_on_the_scale_that_is_current(retra
     assert (abilities(current()) - abilities(first)).abs().max() < 0.03
 
 
+@pytest.mark.slow
 def test_a_rollback_during_a_run_stands_and_the_next_run_builds_on_it(retrain, tmp_path, current):
     shelf = retrain(cohort(2))
     declare(tmp_path, cohort(3), **QUICK)
@@ -263,6 +273,7 @@ def test_a_setting_for_one_run_ends_with_the_next_plain_run(retrain, first, curr
 
 
 @pytest.mark.parametrize("lost", ["", "current.json", "0002-*/tests.json", "0002-*/manifest.json", "private/0002-*"])
+@pytest.mark.slow
 def test_what_is_deleted_from_the_shelf_is_put_back(retrain, current, lost):
     shelf = retrain(cohort(2))
     before = shelf.current(), current().checksum

@@ -208,6 +208,7 @@ def test_a_target_picks_the_shortest_test_that_meets_it():
         length_for(LengthTarget(agreement=0.9), lengths)
 
 
+@pytest.mark.slow
 def test_a_release_for_time_asks_quick_items_for_as_long_as_its_target_needs(tmp_path):
     log = simulate_log(students=500, items=40, responses_per_student=None, skill_sd=0)
     is_slow = log.responses["item_id"].str[-1].isin(list("13579"))
@@ -222,6 +223,7 @@ def test_a_release_for_time_asks_quick_items_for_as_long_as_its_target_needs(tmp
     assert 0.69 < 1 - np.mean([each.standard_error**2 for each in sittings]) < 0.74
 
 
+@pytest.mark.slow
 def test_a_learned_stop_ends_the_released_test_when_no_question_is_worth_its_cost(tmp_path, small_log):
     declare(
         tmp_path,

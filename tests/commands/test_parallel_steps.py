@@ -1,5 +1,6 @@
 import logging
 import multiprocessing
+from contextlib import closing
 
 import dagster as dg
 import joblib
@@ -10,7 +11,9 @@ from tests.helpers import declare, run_steps, stored_bytes
 from uats_pipeline import dataset_definitions
 from uats_pipeline.defs.instance import open_instance
 from uats_pipeline.defs.launch import Listener, launch
+from uats_pipeline.project import crew
 from uats_pipeline.project.folder import Project
+from uats_pipeline.project.plan import plan
 from uats_pipeline.project.settings.resources import ResourceSettings
 from uats_pipeline.project.steps.banks import review
 from uats_pipeline.project.steps.log import log
@@ -75,3 +78,16 @@ def test_helpers_give_the_same_bytes_as_one_process_even_if_one_is_killed(tmp_pa
     assert len(set(done_here)) == len(done_here) < len(steps)
     assert psutil.Process().children() == before
     assert stored_bytes(helped / "output") == stored_bytes(alone / "output")
+
+
+@pytest.mark.parametrize(("limit", "helpers"), [(str(2**31), 0), ("max", 1)])
+def test_a_small_container_gets_no_helper(tmp_path, small_log, monkeypatch, limit, helpers):
+    declare(tmp_path, small_log)
+    (tmp_path / "memory.max").write_text(f"{limit}\n")
+    monkeypatch.setattr(crew, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
+    project, before = Project(tmp_path), len(psutil.Process().children())
+    results = project.results(project.dataset("exam"), PARALLEL)
+    with closing(crew.Crew(lambda: results, list(plan(results.dataset.settings))[:1], "run")) as team:
+        team.grow()
+        assert len(psutil.Process().children()) - before == helpers

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -27,6 +28,7 @@ Messages = list[tuple[int, str]]
 _HELPER = "uats_pipeline.project.helper"
 # A run has little more than this many steps that can be done at once.
 _MOST_PROCESSES = 10
+_CONTAINER_LIMITS = [Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")]
 _BYTES_PER_PROCESS, _BYTES_PER_RESPONSE, _SHARE_OF_MEMORY = 800 * 2**20, 200, 0.5
 
 
@@ -69,9 +71,9 @@ class Crew:
         wanted = min(joblib.cpu_count() // results.threads, _MOST_PROCESSES)
         if log and all(step.name != LOG for step in self._unfinished):
             needed = _BYTES_PER_PROCESS + _BYTES_PER_RESPONSE * (log.stamp.get("table") or {"rows": 0})["rows"]
-            self._room = min(wanted, int(_SHARE_OF_MEMORY * psutil.virtual_memory().total // needed))
+            self._room = min(wanted, int(_SHARE_OF_MEMORY * _memory() // needed))
         else:
-            self._room = min(wanted, 2)
+            self._room = min(wanted, 2, int(_SHARE_OF_MEMORY * _memory() // _BYTES_PER_PROCESS))
         while len(self._helpers) < self._room - 1:
             self._helpers.append(_start_helper())
             threading.Thread(target=self._keep_busy, args=(len(self._helpers), results), daemon=True).start()
@@ -139,6 +141,12 @@ class Crew:
                 return
             self._settle(step, _ask(helper, step.name))
             is_alive = helper.poll() is None
+
+
+def _memory() -> int:
+    """In a container, psutil gives the host's."""
+    limits = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists()]
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def _start_helper() -> "subprocess.Popen[str]":

@@ -62,7 +62,12 @@ def test_every_setting_changes_the_version_of_just_the_steps_that_can_read_it(tm
     keys = [key for key in setting_keys(DatasetSettings) if key.count(".") < 2]
     other = {"source": ["a"], "items": "a", "folds": 2, "preset": "paper", "models": ["1pl"], "selectors": ["uats"]}
     other |= {"bank.scaling": 1.7, "bank.students": 200}
-    derived = {"models": ["panel_model"], "preset": ["designs"], "mst.designs": ["designs", "mst.design_names"]}
+    derived = {
+        "models": ["panel_model"],
+        "preset": ["designs"],
+        "mst.designs": ["designs", "mst.design_names", "mst.multistage_names"],
+    }
+    derived["mst.module_content"] = ["mst.module_constraints"]
     leaves = [key for key in keys if not any(each.startswith(f"{key}.") for each in keys)]
     assert len(leaves) > 100
     for key in leaves:
@@ -132,7 +137,7 @@ def test_an_edit_changes_the_version_of_the_steps_that_use_the_code(package):
     assert {"stopping/mastery", "stopping/rules", "release/cat_training"} <= rule
     assert not [name for name in rule if name.startswith(("2pl", "mirt", "mst", "responses", "folds"))]
     assert {"mirt/bank", "mirt/fold_0/bank", "release/bank"} <= model
-    assert "responses" not in model
+    assert "stopping/simulated" not in model
 
 
 @pytest.mark.slow

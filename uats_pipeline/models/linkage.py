@@ -57,7 +57,9 @@ def _groups(responses: ResponseMatrix) -> tuple[np.ndarray, np.ndarray]:
     """A label for each student, and one for each item that was answered."""
     students, items = responses.shape
     in_longest_record = np.zeros(items, dtype=bool)
-    in_longest_record[responses.item[slice(*responses.offsets[responses.counts.argmax() :][:2])]] = True
+    longest = int(responses.counts.argmax())
+    start, end = responses.offsets[longest : longest + 2].tolist()
+    in_longest_record[responses.item[start:end]] = True
     # Usually every student shares an item with the longest record, and there is nothing to search.
     if np.logical_or.reduceat(in_longest_record.take(responses.item), responses.offsets[:-1]).all():
         return np.zeros(students, dtype=int), np.zeros(items, dtype=int)

@@ -88,8 +88,8 @@ def _by_name(table: ParameterColumns) -> tuple[np.ndarray, np.ndarray, str]:
     slope, slopes = table.one(_SLOPE), table.several(_SLOPES)
     if slopes.shape[1]:
         table.refuse(abs(slopes[:, 0] - slope) > 0.02, "its two columns for the slope differ. Keep one of the two.")
-        slopes[:, 0] = np.where(np.isnan(slopes[:, 0]), slope, slopes[:, 0])
-        slopes[:, 1:] = np.nan_to_num(slopes[:, 1:])
+        first, others = slopes[:, 0], slopes[:, 1:]
+        slopes[:, 0], slopes[:, 1:] = np.where(np.isnan(first), slope, first), np.nan_to_num(others)
     else:
         slopes = np.c_[slope if has_slopes else np.ones(len(table)), table.several(r"loading\d+")]
     if not has_difficulties:
@@ -136,7 +136,8 @@ def _intercepts(table: ParameterColumns) -> tuple[np.ndarray, str]:
 def _one_or_several(single: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """An item that has steps may also have their mean in the single column."""
     steps = np.c_[steps, np.full(len(single), np.nan)]
-    steps[:, 0] = np.where(np.isnan(steps).all(1), single, steps[:, 0])
+    has_none = np.isnan(steps).all(1)
+    steps[has_none, 0] = single[has_none]
     return steps
 
 

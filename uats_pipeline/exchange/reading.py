@@ -170,8 +170,10 @@ def _categories(table: ParameterColumns, steps: np.ndarray) -> tuple[Categories 
     is_partial = (steps > 1) | (marks[:, :1] < maxima[:, None]).any(1)
     if not is_partial.any():
         return None, maxima
-    shares = np.minimum(np.arange(steps.max() + 1) / steps[:, None], 1)
-    floors = np.where(np.arange(steps.max()) < steps[:, None], shares[:, 1:], 2)
+    most = int(steps.max())
+    even: np.ndarray = np.arange(most + 1) / steps[:, None]
+    shares, is_step = even.clip(max=1), even[:, :-1] < 1
+    floors = np.where(is_step, shares[:, 1:], 2)
     for default, given in ((floors, marks), (shares, worth)):
         given = given[:, : default.shape[1]] / maxima[:, None]
         table.refuse(((given < 0) | (given > 1)).sum(1) > 0, "a step's mark must be from 0 to max_score.")

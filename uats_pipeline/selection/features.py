@@ -23,7 +23,7 @@ class CandidateFeatures:
         table = context.bank.parameters
         counts = context.bank.evidence
         skills, skill_shares = rarest_skills(skill_matrix(table["skills"]), counts, _SKILLS_PER_ITEM)
-        described = [
+        described: list[np.ndarray] = [
             np.log1p(counts),
             table["discrimination_se"].fillna(0).to_numpy(),
             context.bank.mean_shares.to_numpy(),

@@ -106,3 +106,11 @@ def test_a_given_bank_holds_the_scale_for_an_abler_cohort():
     )
     assert fitted.cohort.mean == pytest.approx(0.6, abs=0.08)
     assert fitted.parameters["difficulty"].iloc[-1] == pytest.approx(2, abs=0.25)
+
+
+def test_a_row_of_means_under_the_items_is_not_an_item(tmp_path):
+    (path := tmp_path / "bank.csv").write_text("item,a,b\nmean,1,0\nq2,1.4,1\n")
+    assert read_bank(path).items["item_id"].tolist() == ["mean", "q2"]
+    path.write_text("item,a,b\nq1,1,0\nq2,1.4,1\nMean,1.2,0.5\nSD,0.3,0.7\n")
+    with pytest.raises(UatsError, match="row 4: this looks like a summary"):
+        read_bank(path)

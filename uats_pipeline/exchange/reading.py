@@ -17,7 +17,7 @@ from uats_pipeline.exchange.settings import StepModel, require_scaling
 from uats_pipeline.ingest.formats.opening import frame_table, open_tables
 from uats_pipeline.ingest.layouts.header import HeadedTable, find_header
 from uats_pipeline.ingest.layouts.item_table import combine, read_item_table, text_frame
-from uats_pipeline.ingest.layouts.names import best_columns, plain
+from uats_pipeline.ingest.layouts.names import SUMMARIES, best_columns, plain
 from uats_pipeline.ingest.settings import ReadSettings
 from uats_pipeline.ingest.sources.workspace import Workspace
 from uats_pipeline.models.bank import IMPORTED, Bank
@@ -119,6 +119,8 @@ def _parameter_columns(headed: HeadedTable) -> tuple[ParameterColumns, list[str]
     table = ParameterColumns(headed.name, cells[kept].set_axis(headings, axis=1))
     ids = [each[1:] if each[:2] in ("'=", "'+", "'-", "'@") else each for each in ids]
     table.refuse(np.array(ids) == "", "the item has no id.")
+    is_footer = np.logical_and.accumulate([plain(each) in {*SUMMARIES, "sd", "min", "max"} for each in ids[::-1]])
+    table.refuse(is_footer[::-1], "this looks like a summary of the items. Delete the row, or rename the item.")
     is_repeat = pd.Index(ids).duplicated()
     table.refuse(is_repeat, f"the item '{ids[is_repeat.argmax()]}' is listed twice. Keep one row.")
     return table, ids

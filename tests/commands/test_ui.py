@@ -137,12 +137,14 @@ def test_a_day_in_the_browser_beside_a_broken_dataset(tmp_path, write):
             "stopping_report",
             "release_bank",
             "release",
+            "release_report",
+            "live_test",
         }
         assert wait_for(lambda: stale(url), 120) == expected
         page.goto(graph)
         everything.locator("xpath=following::button[1]").click()
         page.get_by_text("Materialize unsynced").click()
-        assert run_by_clicking(page, url, page.get_by_role("button", name="Materialize 7 assets")) == "SUCCESS"
+        assert run_by_clicking(page, url, page.get_by_role("button", name="Materialize 9 assets")) == "SUCCESS"
         assert not stale(url)
 
         first, second = sorted(path.name for path in tmp_path.glob("output/demo/releases/0*"))
@@ -206,7 +208,7 @@ def test_under_the_real_daemon_a_tick_runs_skips_and_runs_again_after_the_data_c
 
         wait_for(lambda: statuses(url) == ["SUCCESS"], 180)
         wait_for(lambda: any("are unchanged" in reason for reason in ticks("exam_schedule")), 90)
-        assert "The files have not changed." in ticks("exam_files")
+        wait_for(lambda: "The files have not changed." in ticks("exam_files"), 90)
         assert statuses(url) == ["SUCCESS"]
         small_log.responses[40:].to_csv(tmp_path / "log.csv", index=False)
         wait_for(lambda: statuses(url) == ["SUCCESS"] * 2, 180)

@@ -268,7 +268,7 @@ def test_a_setting_for_one_run_ends_with_the_next_plain_run(retrain, first, curr
     retrain(sittings(first, answers_of(2), 2))
     assert "asks 5 of 50" in uats("run", "exam", "--set", "test_length=5", cwd=tmp_path).stdout
     printed = uats("run", "exam", cwd=tmp_path).stdout
-    assert "was made current. Its CAT asks 20 of 50" in printed
+    assert "is an adaptive test that asks 20 of 50" in printed
     assert "by a rollback" not in printed
 
 

@@ -21,12 +21,10 @@ from uats_pipeline.serving.protocol import Configuration, Given, Refusal, Sectio
 
 _RELEASES_IN_MEMORY, _SITTINGS_IN_MEMORY = 8, 5000
 _STATE = ("id", "section", "release", "turn", "is_ended")
-# In one order, so that two servers cannot each wait for the other.
-_LOCK = (
-    sql.select(*sittings.c[_STATE])
-    .where(sittings.c.id.in_(sql.bindparam("ids", expanding=True)), sittings.c.dataset == sql.bindparam("dataset"))
-    .order_by(sittings.c.id)
-    .with_for_update()
+# A lock on a row would not hold a sitting that two servers are both about to start.
+_LOCK = sql.text("SELECT pg_advisory_xact_lock(hashtextextended(id, 0)) FROM unnest(CAST(:ids AS text[])) AS id")
+_STATES = sql.select(*sittings.c[_STATE]).where(
+    sittings.c.id.in_(sql.bindparam("ids", expanding=True)), sittings.c.dataset == sql.bindparam("dataset")
 )
 _ADVANCE, _REMEMBER = sittings.update().where(sittings.c.id == sql.bindparam("sitting")), replies.insert()
 
@@ -53,7 +51,11 @@ class Desk:
         """Holds these sittings. Nothing that happens inside may be acknowledged until the block has ended."""
         try:
             with engine.begin() as self._connection:
-                rows = self._connection.execute(_LOCK, {"ids": list(identifiers), "dataset": self._dataset})
+                # In one order, so that two servers cannot each wait for the other. SQLite has locked the whole file.
+                ids = sorted(identifiers)
+                if engine.name == "postgresql":
+                    self._connection.execute(_LOCK, {"ids": ids})
+                rows = self._connection.execute(_STATES, {"ids": ids, "dataset": self._dataset})
                 self._held = {row[0]: dict(zip(_STATE, row, strict=True)) for row in rows}
                 yield
                 self._write()

@@ -37,13 +37,16 @@ class PanelSelector:
         points = model.prior(len(_COMPARED_AT)).mean.clone()
         points[:, 0] = points.new_tensor(_COMPARED_AT)
         logit, _ = model.linearize(points, torch.arange(len(context.bank), device=model.device)[None])
-        self._curves, self._worth = logit.T.contiguous(), points.new_tensor(context.bank.marks_worth)
+        self._curves, self._worth = logit.contiguous(), points.new_tensor(context.bank.marks_worth)
 
     def scores(self, sittings: Sittings) -> Tensor:
         module, candidates = self.module_items(sittings), sittings.pool.items
         wanted = module[:, sittings.node, None]
-        likeness = 1 / (1 + (self._curves[candidates] - self._curves[wanted]).square().sum(-1))
-        scores = likeness + (candidates == wanted)
+        distance = self._curves.new_zeros(len(wanted), candidates.shape[1])
+        for logits in self._curves:
+            gap = logits[candidates] - logits[wanted]
+            distance.addcmul_(gap, gap)
+        scores = distance.add_(1).reciprocal_().add_(candidates == wanted)
         for later in module[:, sittings.node + 1 :].unbind(1):
             scores = scores - (candidates == later[:, None]).to(scores)
         return scores

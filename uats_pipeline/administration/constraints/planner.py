@@ -55,6 +55,8 @@ class Planner:
             own = plan.of_rows(rows)
             within_reach = rules.totals(own.slots.items.where(own.usable, rules.nothing))[:, : rules.counted]
             own.minimum[:, : rules.counted].clamp_(max=within_reach)
+            if not self.plans_ahead and rules.enemies is None:
+                own = self._of_the_same_kinds(own, typical[0])
             value = self.values(self._before_any_answer(len(rows)), own.slots.items)
             value = value if handicap is None else value - handicap[rows]
             own = self._mended(own, value, int((typical[0] == rules.nothing).sum()))
@@ -94,6 +96,16 @@ class Planner:
         kept = None if wanted is None else np.r_[asked, wanted]
         form = np.setdiff1d(closest_form(self.rules.blueprint, usable, len(asked) + places, kept), asked)
         return plan.slots.holding(plan.open.new_tensor([[*form, *[nothing] * (places - len(form))]]))
+
+    def _of_the_same_kinds(self, plan: Plan, form: Tensor) -> Plan:
+        """With as many items of each kind as `form` has, where the pool allows. It saves a swap for each."""
+        rules = self.rules
+        wanted = torch.bincount(rules.kind_of[form[form != rules.nothing]], minlength=len(rules.kinds) + 1)
+        kind, slots = rules.kind_of[plan.slots.items].where(plan.usable, len(rules.kinds)).sort(stable=True)
+        rank = torch.arange(kind.shape[1], device=kind.device) - torch.searchsorted(kind, kind)
+        is_taken, places = rank < wanted[kind], plan.open.shape[1]
+        taken = plan.open.new_full((len(kind), places + 1), plan.slots.empty)
+        return plan._replace(open=taken.scatter_(1, (is_taken.cumsum(1) - 1).where(is_taken, places), slots)[:, :-1])
 
     def _mended(self, plan: Plan, value: Tensor, empty_places: int) -> Plan:
         """By search for everyone at once, and then exactly for those whom that leaves short."""

@@ -85,7 +85,8 @@ class Rules:
             torch.as_tensor(each, device=device)
             for each in (weights, (bounds.minimum / unit)[order], (bounds.maximum / unit)[order])
         )
-        self.content = self.weights[:, : self.counted].float()
+        self.content = self.weights[:, : self.counted].float().contiguous()
+        self._summed = self.weights[:, self.counted :].contiguous()
         self.groupings = [GroupRules(groups, blueprint, device) for groups in blueprint.groupings]
         self.sets = self.groupings[0] if blueprint.sets else None
         described = np.column_stack(
@@ -101,9 +102,9 @@ class Rules:
 
     def totals(self, items: Tensor) -> Tensor:
         """(N, B)."""
-        if not (items.shape[1] and self.weights.shape[1]):
-            return self.weights.new_zeros(len(items), self.weights.shape[1])
-        return embedding_bag(items, self.weights, mode="sum")
+        # Counts are exact in single precision, where adding them is many times faster.
+        counts = _sums(items, self.content).double()
+        return torch.cat([counts, _sums(items, self._summed)], dim=1) if self._summed.shape[1] else counts
 
     def limits_kept_by(self, items: Tensor, minimum: Tensor) -> Limits:
         return Limits(minimum, tuple(groups.used(items) for groups in self.groupings))
@@ -132,6 +133,10 @@ class Rules:
 
         Enemies are not counted. `prices` (N, counts) weighs the bounds that are counts.
         """
+        if len(self.kinds) < leaving.shape[1]:
+            by_kind = self.swap_costs(form, self.kinds.expand(len(form), -1), entering, limits, prices)
+            rows = self.kind_of[leaving] + len(self.kinds) * torch.arange(len(form), device=form.device)[:, None]
+            return embedding(rows, by_kind.flatten(0, 1))
         totals, counts = self.totals(form), slice(self.counted)
         moves = totals.new_tensor([-1, 0, 1]).view(3, 1, 1)
         fewer, now, more = _excess(totals[:, counts] + moves, limits.minimum[:, counts], self.maximum[counts]).float()
@@ -151,6 +156,12 @@ class Rules:
             moved = (fewer - now).gather(1, old)[..., None] + (more - now).gather(1, new)[:, None]
             costs += moved.mul_(old[..., None] != new[:, None])
         return costs
+
+
+def _sums(items: Tensor, weights: Tensor) -> Tensor:
+    if not (items.shape[1] and weights.shape[1]):
+        return weights.new_zeros(len(items), weights.shape[1])
+    return embedding_bag(items, weights, mode="sum")
 
 
 def _excess(totals: Tensor, minimum: Tensor, maximum: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Algebra on many small matrices at once, where broadcasting beats batched matmul."""
+"""Algebra on many small matrices at once."""
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ def outer(vectors: Tensor) -> Tensor:
 
 
 def times(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return (matrices * vectors[..., None, :]).sum(-1)
+    return (matrices @ vectors[..., None])[..., 0]
 
 
 def along(vectors: Tensor, direction: Tensor) -> Tensor:

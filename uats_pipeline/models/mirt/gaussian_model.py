@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from uats_pipeline.models.algebra.small_matrices import outer, quadratic_form, times
+from uats_pipeline.models.algebra.small_matrices import outer, quadratic_form
 from uats_pipeline.models.logistic.items import LogisticItems
 from uats_pipeline.models.mirt.sequential import UncertainMark
 from uats_pipeline.models.overall import NormalEstimate
@@ -43,7 +43,8 @@ class GaussianModel(LogisticItems):
         columns = (values.unsqueeze(2).unbind(1) for values in (items, categories, weights.gather(1, order)))
         for item, category, weight in zip(*columns, strict=True):
             score, curvature, loadings = self._derivatives(belief, item, category)
-            reach = times(belief.covariance, loadings[:, 0])
+            # Not a matrix product, whose rounding may depend on how many students there are.
+            reach = (belief.covariance * loadings[:, :1]).sum(-1)
             belief = GaussianBelief(
                 belief.mean + weight * score * reach,
                 belief.covariance - (weight * curvature)[..., None] * outer(reach),

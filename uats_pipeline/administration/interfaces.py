@@ -5,7 +5,7 @@ The third interface, the response model, is in `uats_pipeline.models.interface`.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -21,6 +21,18 @@ class Selector(Protocol):
 
         There may be one more column: the score of asking nothing more. After a stage's first node, it ends the stage.
         """
+
+
+class Shortlist(NamedTuple):
+    """A few `slots` in ascending order with their `scores`, (S, K). No other slot scores above `ceiling`, (S, 1).
+
+    A selector may have a method `shortlist`, which takes the sittings and gives one of these or None. It saves
+    scoring every slot, and changes no pick.
+    """
+
+    slots: Tensor
+    scores: Tensor
+    ceiling: Tensor
 
 
 @dataclass(frozen=True)

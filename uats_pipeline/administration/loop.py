@@ -8,8 +8,8 @@ from torch import Tensor
 
 from uats_pipeline.administration.constraints.limits import Constraints
 from uats_pipeline.administration.interfaces import AnswerSource, Selector, StoppingRule
-from uats_pipeline.administration.masking import masked
-from uats_pipeline.administration.sittings import Pool, Sittings, StopReason, Testlet
+from uats_pipeline.administration.masking import first_best, masked
+from uats_pipeline.administration.sittings import Pool, Sittings, StopReason, Testlet, Unasked
 from uats_pipeline.models.interface import ResponseModel
 
 
@@ -61,6 +61,8 @@ class AdaptiveTest:
     def choose(self, sittings: Sittings) -> tuple[Tensor, Tensor]:
         """Each student's slot at the next node, and whether it is asked, both (S, 1). Ties go to the first."""
         eligible, owes = sittings.allowance.eligible, sittings.allowance.owes
+        if sittings.testlet is None and (shortlisted := self._best_of_shortlist(sittings)) is not None:
+            return shortlisted, sittings.active.unsqueeze(1)
         width = eligible.shape[1]
         # Finite scores make even the worst eligible slot beat every ineligible one.
         scores = self.selector.scores(sittings).detach().nan_to_num()
@@ -100,6 +102,14 @@ class AdaptiveTest:
             stage=sittings.stage + 1,
         )
         return self._stop(updated)
+
+    def _best_of_shortlist(self, sittings: Sittings) -> Tensor | None:
+        """None unless every student's best slot is sure to be on the selector's shortlist."""
+        is_free = isinstance(sittings.allowance, Unasked) and self.constraints.top_k == 1
+        if not (is_free and hasattr(self.selector, "shortlist") and (few := self.selector.shortlist(sittings))):
+            return None
+        best, place = first_best(masked(few.scores, sittings.eligible.gather(1, few.slots)))
+        return few.slots.gather(1, place) if (best > few.ceiling).all() else None
 
     def _stop(self, sittings: Sittings) -> Sittings:
         too_soon = sittings.place < min(self.stopping.earliest_stop, sittings.pool.assured)

@@ -26,7 +26,7 @@ class Selector(Protocol):
 class Shortlist(NamedTuple):
     """A few `slots` in ascending order with their `scores`, (S, K). No other slot scores above `ceiling`, (S, 1).
 
-    A selector may have a method `shortlist`, which takes the sittings and gives one of these or None. It saves
+    A selector may have a method `sure_shortlist`, which takes the sittings and gives one of these or None. It saves
     scoring every slot, and changes no pick.
     """
 

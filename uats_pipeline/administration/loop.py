@@ -105,8 +105,9 @@ class AdaptiveTest:
 
     def _best_of_shortlist(self, sittings: Sittings) -> Tensor | None:
         """None unless every student's best slot is sure to be on the selector's shortlist."""
+        shortlist = getattr(self.selector, "sure_shortlist", None)
         is_free = isinstance(sittings.allowance, Unasked) and self.constraints.top_k == 1
-        if not (is_free and hasattr(self.selector, "shortlist") and (few := self.selector.shortlist(sittings))):
+        if not (shortlist and is_free and (few := shortlist(sittings))):
             return None
         best, place = first_best(masked(few.scores, sittings.eligible.gather(1, few.slots)))
         return few.slots.gather(1, place) if (best > few.ceiling).all() else None

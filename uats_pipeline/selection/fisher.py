@@ -42,7 +42,7 @@ class FisherSelector:
     def scores(self, sittings: Sittings) -> Tensor:
         return self._scores(sittings.belief, sittings.pool.items)
 
-    def shortlist(self, sittings: Sittings) -> Shortlist | None:
+    def sure_shortlist(self, sittings: Sittings) -> Shortlist | None:
         """For many students who share their items: those that can be the most informative near each one's ability."""
         items, length = sittings.pool.items, sittings.place + _SPARE
         is_worthwhile = sittings.eligible.numel() >= _LEAST_CELLS and length < min(_RANKED, items.shape[1] // 3)

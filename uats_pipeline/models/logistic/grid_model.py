@@ -85,9 +85,17 @@ class GridModel(LogisticItems):
         return (belief.weights[:, None] @ embedding(items, self._chance).mT)[:, 0]
 
     def mark_chances(self, belief: GridBelief, items: Tensor) -> Tensor:
-        table = self._log_likelihood.unflatten(0, (-1, self._categories))[items].exp()
-        chances = (table.flatten(1, 2) @ belief.weights[..., None]).view(len(belief.weights), items.shape[1], -1)
-        return threshold(chances, 2 * _LEAST_CHANCE, 0.0)
+        table, items = self._mark_chance, items.expand(len(belief.weights), -1)
+        if len(table) <= _WHOLE_BANK_RATIO * items.shape[1]:
+            of_bank = (belief.weights @ table.flatten(0, 1).T).unflatten(1, table.shape[:2])
+            return of_bank.gather(1, items[..., None].expand(-1, -1, self._categories))
+        return (table[items].flatten(1, 2) @ belief.weights[..., None]).view(*items.shape, -1)
+
+    @cached_property
+    def _mark_chance(self) -> Tensor:
+        """(items, categories, nodes). A category that an item lacks has no chance."""
+        with torch.inference_mode(False):
+            return threshold(self._log_likelihood.exp(), 2 * _LEAST_CHANCE, 0.0).unflatten(0, (-1, self._categories))
 
     def anticipate(self, belief: GridBelief, items: Tensor) -> tuple[Tensor, Tensor]:
         if self._marks is None:

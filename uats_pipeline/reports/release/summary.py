@@ -11,7 +11,7 @@ from uats_pipeline.reports.wording import counted, part_name, share
 _MOST_NAMED, _FEW_ANSWERS = 25, 100
 _HIGH_EXPOSURE, _LOW_RELIABILITY = 0.5, 0.7
 _SELECTION = {
-    "uats": "by what it is expected to add, with a correction that is learned from the log (UATS)",
+    "uats": "by what it is expected to add, with any correction that training showed to help (UATS)",
     "fisher": "as the most informative at the student's estimated ability (Fisher information)",
     "random": "at random",
 }

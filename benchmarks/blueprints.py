@@ -18,7 +18,7 @@ from uats_pipeline.selection.fisher import FisherSelector
 from uats_pipeline.simulation.virtual_students import population
 from uats_pipeline.stopping import FixedLength
 
-LENGTH, CAP, SHADOW_STUDENTS = 30, 0.3, 30
+LENGTH, CAP, SHADOW_STUDENTS = 30, 0.3, 80
 
 
 def students(count):

@@ -21,8 +21,9 @@ CLOSED_VALUE = 400.0
 """What an item loses by being closed to a student."""
 _PRICE, _DEAREST = 8192.0, 32.0
 _NEVER = -1e9
-_CANDIDATES = 56
-_LUCK = 15.0
+# Forcing in an item needs more of both, or every round tries the same few and the form stays some percent short.
+_CANDIDATES, _CANDIDATES_IN_FORCING = 56, 112
+_LUCK, _LUCK_IN_FORCING = 15.0, 70.0
 _PER_UNLIKENESS = 50.0
 
 
@@ -49,7 +50,7 @@ def improved(rules: Rules, plan: Plan, value: Tensor, effort: Effort, key: int =
     is_forcing = effort.trials and grouping is None
     if is_forcing:
         trial, is_whole = _without_one_unwanted(trial, wish, keys)
-    candidates = _candidates(rules, trial, wish, limits)
+    candidates = _candidates(rules, trial, wish, limits, _CANDIDATES_IN_FORCING if is_forcing else _CANDIDATES)
     if is_forcing:
         wish = _with_one_forced(trial, wish, candidates.where(is_whole, trial.slots.empty), keys)
     places = _descend(rules, trial, wish, limits, candidates, effort.swaps)
@@ -61,7 +62,7 @@ def improved(rules: Rules, plan: Plan, value: Tensor, effort: Effort, key: int =
     return places[torch.arange(count, device=device), worth.argmax(1)]
 
 
-def _candidates(rules: Rules, plan: Plan, value: Tensor, limits: Limits) -> Tensor:
+def _candidates(rules: Rules, plan: Plan, value: Tensor, limits: Limits, count: int) -> Tensor:
     """The slots that may enter: first those that a bound is short of, and then the best of each kind, (N, W)."""
     items, form = plan.slots.items, plan.form
     is_free = plan.usable.scatter(1, plan.open, False)
@@ -74,7 +75,7 @@ def _candidates(rules: Rules, plan: Plan, value: Tensor, limits: Limits) -> Tens
     is_short = (rules.totals(form) < plan.minimum)[:, : rules.counted].float()
     is_needed = (is_short @ rules.content[rules.kinds].T).clamp_(max=1)
     priority = value + _PRICE * (value == best.gather(1, kind)) + _PRICE / 2 * is_needed.gather(1, kind)
-    priority, slots = priority.topk(min(_CANDIDATES, value.shape[1]))
+    priority, slots = priority.topk(min(count, value.shape[1]))
     # The last is an empty place, for a form that has one item too many.
     return torch.nn.functional.pad(
         slots.masked_fill_(priority < _NEVER / 2, plan.slots.empty), (0, 1), value=plan.slots.empty
@@ -118,7 +119,7 @@ def _without_one_unwanted(plan: Plan, value: Tensor, keys: Tensor) -> tuple[Plan
 
 
 def _with_one_forced(plan: Plan, value: Tensor, candidates: Tensor, keys: Tensor) -> Tensor:
-    lucky = value.gather(1, candidates) + _luck(keys, lookup(plan.slots.items, candidates))
+    lucky = value.gather(1, candidates) + _luck(keys, lookup(plan.slots.items, candidates), _LUCK_IN_FORCING)
     forced = candidates.gather(1, lucky.argmax(1, keepdim=True))
     return value.scatter_add(1, forced, 8 * _PRICE * (forced != plan.slots.empty))
 
@@ -137,7 +138,7 @@ def _exchanged(groups: GroupRules, plan: Plan, value: Tensor, uses: Tensor, keys
     )
     worth = (worth / mass.clamp(min=1)).round().float()
     worth[:, -1] = value.gather(1, plan.open).median(1).values
-    worth += _luck(keys, every[None])
+    worth += _luck(keys, every[None], _LUCK)
     totals = (uses.float() @ groups.weights)[:, None]
     may_leave = uses & (groups.counts(plan.asked) == 0)
     may_leave[:, -1] = (groups.breach_of_number(totals + groups.weights[:-1]) == 0).any(1)
@@ -160,5 +161,5 @@ def _exchanged(groups: GroupRules, plan: Plan, value: Tensor, uses: Tensor, keys
     return places, uses.scatter(1, old, False).scatter_(1, new, True).index_fill_(1, every[-1:], True)
 
 
-def _luck(keys: Tensor, of: Tensor) -> Tensor:
-    return (_LUCK * uniform(mix(keys[:, None], of)).logit()).round_()
+def _luck(keys: Tensor, of: Tensor, spread: float) -> Tensor:
+    return (spread * uniform(mix(keys[:, None], of)).logit()).round_()

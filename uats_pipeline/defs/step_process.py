@@ -1,5 +1,6 @@
 """Loaded once by the process from which steps are forked, so that each starts warm."""
 
+import atexit
 import gc
 from importlib import import_module
 
@@ -14,3 +15,5 @@ with dg.DagsterInstance.ephemeral() as instance:
     instance.get_runs()
 # A collection in a forked process would walk, and so copy, all that has been loaded.
 gc.freeze()
+# Or else triton, which torch loads, reports its frozen objects as leaks when a worker ends.
+atexit.register(gc.unfreeze)
